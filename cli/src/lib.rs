@@ -1,0 +1,1 @@
+//! The feedmill program and the embedded cluster.

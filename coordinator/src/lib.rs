@@ -1,0 +1,1 @@
+//! Jobs, membership, placement and the relay.

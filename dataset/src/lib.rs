@@ -1,0 +1,1 @@
+//! Datasets: sources, the manifest, the order of an epoch and reading bytes.

@@ -1,0 +1,54 @@
+//! Stored pipelines: telling the formats apart, and their version.
+
+use prost::Message;
+
+use crate::{Pipeline, PipelineError, Place, error::Problem, json, limits};
+
+/// The newest version of the stored format that this release reads, and the one that it writes.
+pub const FORMAT_VERSION: u32 = 1;
+
+/// Reads a stored pipeline: JSON or binary protobuf, as its content says.
+///
+/// Only the syntax and the version are checked here; [`crate::Plan::new`] checks the meaning.
+pub fn parse(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
+    check_size(bytes.len())?;
+    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
+    if text.starts_with(b"{") {
+        return json::from_json(bytes);
+    }
+    let pipeline = Pipeline::decode(bytes).ok().filter(|pipeline| pipeline.version > 0).ok_or_else(|| {
+        let cause = match text {
+            [] => "the file is empty",
+            _ => "the file is neither a JSON object in UTF-8 nor a binary Feedmill pipeline",
+        };
+        Problem::new(cause, "start from examples/imagenet-train.json, and save it as UTF-8")
+            .at(Place::Pipeline)
+    })?;
+    check_version(pipeline.version)?;
+    Ok(pipeline)
+}
+
+/// Writes a pipeline as binary protobuf.
+pub fn to_binary(pipeline: &Pipeline) -> Vec<u8> {
+    pipeline.encode_to_vec()
+}
+
+pub(crate) fn check_size(bytes: usize) -> Result<(), PipelineError> {
+    if bytes <= limits::PIPELINE_BYTES {
+        return Ok(());
+    }
+    let cause = format!("it has {bytes} bytes, and the limit is {}", limits::PIPELINE_BYTES);
+    Err(Problem::new(cause, "check that this is the pipeline and not a data file").at(Place::Pipeline))
+}
+
+pub(crate) fn check_version(version: u32) -> Result<(), PipelineError> {
+    let problem = match version {
+        0 => Problem::new("it has no version", format!("set \"version\" to {FORMAT_VERSION}")),
+        1..=FORMAT_VERSION => return Ok(()),
+        _ => Problem::new(
+            format!("it has format version {version}, and this release reads up to {FORMAT_VERSION}"),
+            "upgrade Feedmill",
+        ),
+    };
+    Err(problem.at(Place::Pipeline))
+}

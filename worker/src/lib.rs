@@ -1,0 +1,1 @@
+//! Serves work orders.
