@@ -1,1 +1,22 @@
-//! Datasets: sources, the manifest, the order of an epoch and reading bytes.
+//! Datasets: what they hold, in which order an epoch visits it, and how to read the bytes.
+//!
+//! A coordinator indexes a [`Dataset`] once into a [`Manifest`], makes an [`Order`] of it, and cuts each
+//! [`Epoch`] into steps with a [`Schedule`]. A worker reads the [`Sample`]s of a step with a [`Reader`].
+//! Both read only what their [`Access`] allows.
+
+mod access;
+mod error;
+pub mod limits;
+mod manifest;
+mod order;
+mod progress;
+mod reader;
+mod source;
+
+pub use access::Access;
+pub use error::{Error, ErrorKind, Result};
+pub use feedmill_proto::v1::{Dataset, LastBatch, RowList, Sample, Sampling};
+pub use manifest::{Class, Digest, Manifest};
+pub use order::{Epoch, Order, Row, Schedule};
+pub use progress::Progress;
+pub use reader::{Batch, Reader, sample_name};

@@ -1,0 +1,117 @@
+//! What can go wrong with a dataset. None of it is a verdict on a sample's content.
+
+use std::io;
+
+use crate::limits;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Who can put an [`Error`] right, which decides its status code and whether to try again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// The data roots or the storage's own permissions forbid the read.
+    Denied,
+    NotFound,
+    /// The dataset or the options are wrong, and will be wrong again.
+    Invalid,
+    /// A file is no longer what was indexed.
+    Changed,
+    /// The storage failed. Another try, or another machine, may succeed.
+    Storage,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error(
+        "{place} is outside the data roots; name a place under one, or start the servers with another --data-root"
+    )]
+    OutsideRoots { place: String },
+    #[error("{place} is not an absolute path; give the whole path as the servers see it")]
+    RelativePath { place: String },
+    #[error("cannot use {place} as a data root: {cause}; name a folder that exists")]
+    BadRoot { place: String, cause: io::Error },
+    #[error("cannot read {place}: {cause}")]
+    Read { place: String, cause: io::Error },
+    #[error("cannot write {place}: {cause}")]
+    Write { place: String, cause: io::Error },
+    #[error("{place} is not a regular file; pipes, devices and folders cannot be samples")]
+    NotAFile { place: String },
+    #[error(
+        "{place} has {found} bytes but had {indexed} when it was indexed; restore it, or index the dataset again"
+    )]
+    Resized { place: String, indexed: u64, found: u64 },
+    #[error("{place} has {size} bytes, past the limit of {limit}; remove it or make it smaller")]
+    TooLarge { place: String, size: u64, limit: u64 },
+
+    #[error("{place} holds no samples; name a folder of images or of class folders, a list, or shards")]
+    NoSamples { place: String },
+    #[error(
+        "the class folder {place} holds no images; remove it, or give a class map so that the labels are certain"
+    )]
+    EmptyClass { place: String },
+    #[error("the class {class:?} of {place} is not in the class map; add it there, or remove its samples")]
+    UnknownClass { place: String, class: String },
+    #[error("{place} leads back to a folder that contains it; remove the symlink that makes the loop")]
+    FolderLoop { place: String },
+    #[error("{place} is more than {} folders deep; flatten the dataset", limits::FOLDER_DEPTH)]
+    TooDeep { place: String },
+    #[error("{place} is not a whole Feedmill manifest; make it again with `feedmill index`")]
+    DamagedManifest { place: String },
+    #[error(
+        "{place} is a manifest of version {version}, which this release cannot read; upgrade Feedmill, or run `feedmill index` again"
+    )]
+    ManifestVersion { place: String, version: u32 },
+    #[error("indexing was cancelled")]
+    Cancelled,
+
+    #[error("there are {weights} sample weights for {rows} samples; give one for each")]
+    WeightCount { weights: usize, rows: u64 },
+    #[error("the weight of sample {row} is {weight}; weights must be finite and not negative")]
+    BadWeight { row: usize, weight: f64 },
+    #[error("every sample weight is 0; make at least one positive")]
+    ZeroWeights,
+    #[error(
+        "the epoch draws {draws} samples without replacement, but only {rows} have a positive weight; shorten the epoch, or draw with replacement"
+    )]
+    TooFewWeighted { draws: u64, rows: u64 },
+    #[error("the sampler chose row {row}, but the dataset has {rows} samples; rows count from 0")]
+    NoSuchRow { row: u64, rows: u64 },
+    #[error("given rows cannot also be drawn by weight or with replacement; leave out one or the other")]
+    RowsAndDraws,
+    #[error("an epoch of {length} samples cannot be made; the most is {most}")]
+    EpochLength { length: u64, most: u64 },
+    #[error("the batch size is 0; it must be at least 1")]
+    EmptyBatch,
+    #[error("rank {rank} is not in a world of size {world_size}; ranks count from 0")]
+    BadRank { rank: u32, world_size: u32 },
+    #[error(
+        "position {start} is past the end of an epoch of {length} samples; resume with the options that made the checkpoint"
+    )]
+    StartPastEnd { start: u64, length: u64 },
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::OutsideRoots { .. } => ErrorKind::Denied,
+            Self::Read { cause, .. } | Self::Write { cause, .. } => match cause.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
+                io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+                _ => ErrorKind::Storage,
+            },
+            Self::Resized { .. } => ErrorKind::Changed,
+            Self::Cancelled => ErrorKind::Storage,
+            _ => ErrorKind::Invalid,
+        }
+    }
+
+    pub(crate) fn read(place: &[u8], cause: impl Into<io::Error>) -> Self {
+        Self::Read { place: show(place), cause: cause.into() }
+    }
+}
+
+/// A path or name as messages print it.
+pub(crate) fn show(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}

@@ -1,0 +1,75 @@
+//! The stored form of a manifest: [`MAGIC`], the version, a checksum, the header and the rows.
+
+use std::{
+    fs::{self, Permissions},
+    io::{self, Write},
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::Path,
+};
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::{Digest, Header, Manifest, Rows, rows};
+use crate::{Error, Result, error::show};
+
+pub(crate) const MAGIC: &[u8] = b"\x89FEEDMILL MANIFEST\n";
+const VERSION: u32 = 1;
+
+impl Manifest {
+    /// Writes the manifest. The file appears whole or not at all. Blocks.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let save = || -> io::Result<()> {
+            let path = std::path::absolute(path)?;
+            let folder = path.parent().unwrap_or(&path);
+            // The umask applies, as to any new file.
+            let mut file =
+                tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+            self.write_to(&mut file)?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            Ok(())
+        };
+        save().map_err(|cause| Error::Write { place: path.display().to_string(), cause })
+    }
+
+    /// Writes what [`Manifest::from_bytes`] reads.
+    pub fn write_to(&self, writer: &mut impl Write) -> io::Result<()> {
+        let header = self.header.encode_to_vec();
+        let mut start = [MAGIC, &VERSION.to_le_bytes(), checksum(&header, self.digest).as_bytes()].concat();
+        rows::put_bytes(&header, &mut start);
+        writer.write_all(&start)?;
+        writer.write_all(self.rows.packed())
+    }
+
+    /// Reads a manifest of the caller's own, whatever the data roots. Blocks.
+    pub fn load(path: &Path) -> Result<Self> {
+        let place = path.as_os_str().as_bytes();
+        Self::from_bytes(fs::read(path).map_err(|cause| Error::read(place, cause))?.into(), &show(place))
+    }
+
+    /// Reads a stored manifest, which messages call `place`.
+    pub fn from_bytes(bytes: Bytes, place: &str) -> Result<Self> {
+        let damaged = || Error::DamagedManifest { place: place.into() };
+        let (version, rest) =
+            bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
+        match u32::from_le_bytes(*version) {
+            VERSION => decode(bytes.slice_ref(rest)).ok_or_else(damaged),
+            version => Err(Error::ManifestVersion { place: place.into(), version }),
+        }
+    }
+}
+
+fn decode(bytes: Bytes) -> Option<Manifest> {
+    let (stored_checksum, mut rest) = bytes.split_first_chunk()?;
+    let encoded_header = rows::take_bytes(&mut rest)?;
+    let header = Header::decode(encoded_header).ok()?;
+    let rows = Rows::from_packed(bytes.slice_ref(rest), |_| true)?;
+    let manifest = Manifest::new(header, rows);
+    let whole = checksum(encoded_header, manifest.digest) == Digest::from_bytes(*stored_checksum);
+    (whole && !manifest.is_empty()).then_some(manifest)
+}
+
+fn checksum(header: &[u8], digest: Digest) -> Digest {
+    blake3::keyed_hash(digest.as_bytes(), header)
+}

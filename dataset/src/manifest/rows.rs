@@ -1,0 +1,132 @@
+//! The rows of a manifest, packed the same way in memory and on disk.
+//!
+//! A row stores only the end of its path that differs from the row before, except that every
+//! [`GROUP`]th row stands alone, so reading any row decodes at most that many. The manifest's digest
+//! is taken over these bytes: changing the encoding would orphan every checkpoint.
+
+use bytes::Bytes;
+use prost::encoding::{decode_varint, encode_varint};
+
+const GROUP: u64 = 32;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Entry<'a> {
+    /// Relative to the manifest's base, unless a list gave it whole.
+    pub path: &'a [u8],
+    pub file_size: u64,
+    pub label: Option<i64>,
+    /// Where the sample's fields are, if it is more than a whole file.
+    pub parts: &'a [u8],
+}
+
+#[derive(Default)]
+pub(crate) struct RowsBuilder {
+    packed: Vec<u8>,
+    group_starts: Vec<usize>,
+    len: u64,
+    last_path: Vec<u8>,
+}
+
+impl RowsBuilder {
+    pub fn push(&mut self, entry: Entry) {
+        if self.len.is_multiple_of(GROUP) {
+            self.group_starts.push(self.packed.len());
+            self.last_path.clear();
+        }
+        let shared = self.last_path.iter().zip(entry.path).take_while(|(last, new)| last == new).count();
+        encode_varint(shared as u64, &mut self.packed);
+        put_bytes(&entry.path[shared..], &mut self.packed);
+        encode_varint(entry.file_size, &mut self.packed);
+        encode_varint((entry.parts.len() as u64) << 1 | u64::from(entry.label.is_some()), &mut self.packed);
+        self.packed.extend_from_slice(entry.parts);
+        if let Some(label) = entry.label {
+            encode_varint(label as u64, &mut self.packed);
+        }
+        self.last_path.truncate(shared);
+        self.last_path.extend_from_slice(&entry.path[shared..]);
+        self.len += 1;
+    }
+
+    pub fn finish(mut self) -> Rows {
+        self.packed.shrink_to_fit();
+        Rows { packed: self.packed.into(), group_starts: self.group_starts, len: self.len }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Rows {
+    packed: Bytes,
+    group_starts: Vec<usize>,
+    len: u64,
+}
+
+impl Rows {
+    /// Takes rows from a file, unless one of them is malformed or fails `check`.
+    pub fn from_packed(packed: Bytes, mut check: impl FnMut(Entry) -> bool) -> Option<Self> {
+        let (mut cursor, mut group_starts, mut len) = (Cursor::new(&packed), Vec::new(), 0u64);
+        while !cursor.rest.is_empty() {
+            if len.is_multiple_of(GROUP) {
+                group_starts.push(packed.len() - cursor.rest.len());
+                cursor.path.clear();
+            }
+            check(cursor.next()?).then_some(())?;
+            len += 1;
+        }
+        Some(Self { packed, group_starts, len })
+    }
+
+    pub fn packed(&self) -> &[u8] {
+        &self.packed
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    /// A cursor whose next entry is `row`.
+    pub fn seek(&self, row: u64) -> Cursor<'_> {
+        let start = self.group_starts.get((row / GROUP) as usize).copied().unwrap_or(self.packed.len());
+        let mut cursor = Cursor::new(&self.packed[start..]);
+        for _ in 0..row % GROUP {
+            cursor.next();
+        }
+        cursor
+    }
+}
+
+pub(crate) struct Cursor<'a> {
+    rest: &'a [u8],
+    path: Vec<u8>,
+}
+
+impl<'a> Cursor<'a> {
+    fn new(rest: &'a [u8]) -> Self {
+        Self { rest, path: Vec::new() }
+    }
+
+    pub fn next(&mut self) -> Option<Entry<'_>> {
+        let rest = &mut self.rest;
+        let shared = take_number(rest).filter(|&shared| shared <= self.path.len() as u64)?;
+        self.path.truncate(shared as usize);
+        self.path.extend_from_slice(take_bytes(rest)?);
+        let file_size = take_number(rest)?;
+        let parts_and_label = take_number(rest)?;
+        let parts = rest.split_off(..(parts_and_label >> 1) as usize)?;
+        let label = if parts_and_label & 1 == 1 { Some(take_number(rest)? as i64) } else { None };
+        Some(Entry { path: &self.path, file_size, label, parts })
+    }
+}
+
+pub(super) fn put_bytes(bytes: &[u8], packed: &mut Vec<u8>) {
+    encode_varint(bytes.len() as u64, packed);
+    packed.extend_from_slice(bytes);
+}
+
+pub(super) fn take_number(rest: &mut &[u8]) -> Option<u64> {
+    decode_varint(rest).ok()
+}
+
+pub(super) fn take_bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_number(rest)?;
+    rest.split_off(..length as usize)
+}

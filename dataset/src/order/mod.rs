@@ -1,0 +1,156 @@
+//! Which manifest row each position of an epoch holds.
+//!
+//! That is a pure function of the manifest, the sampling options, the seed and the epoch. It does not
+//! depend on the batch size or the world size, and it never changes between releases.
+
+mod random;
+mod schedule;
+mod weights;
+
+use std::sync::Arc;
+
+pub use self::schedule::{Row, Schedule};
+use self::{random::Key, weights::Weights};
+use crate::{Digest, Error, Manifest, Result, Sampling, limits};
+
+/// The order of every epoch of a job. Clones are cheap.
+#[derive(Clone)]
+pub struct Order {
+    method: Arc<Method>,
+    /// How many rows there are to draw from.
+    population: u64,
+    repeats: u64,
+    len: u64,
+    seed: u64,
+    digest: Digest,
+}
+
+enum Method {
+    InOrder,
+    Shuffled,
+    Uniform,
+    Weighted(Weights),
+    WeightedOnce(Weights),
+    Given(Vec<u64>),
+}
+
+impl Order {
+    /// Where `sampling.shuffle` is absent the rows come in order, so first fill it in from the pipeline.
+    pub fn new(manifest: &Manifest, sampling: &Sampling, seed: u64) -> Result<Self> {
+        let method = Method::new(manifest, sampling)?;
+        let population = match &method {
+            Method::Given(rows) => rows.len() as u64,
+            Method::WeightedOnce(weights) => weights.positive,
+            _ => manifest.len(),
+        };
+        let repeats = u64::from(sampling.repeats.max(1));
+        let len = sampling.epoch_length.unwrap_or(population);
+        let most = if population == 0 { 0 } else { limits::EPOCH_LENGTH };
+        if len > most {
+            return Err(Error::EpochLength { length: len, most });
+        }
+        if matches!(method, Method::WeightedOnce(_)) && len.div_ceil(repeats) > population {
+            return Err(Error::TooFewWeighted { draws: len.div_ceil(repeats), rows: population });
+        }
+
+        let mut hasher = blake3::Hasher::new_derive_key("feedmill order digest");
+        hasher.update(manifest.digest().as_bytes()).update(method.name().as_bytes());
+        let given = sampling.rows.iter().flat_map(|rows| rows.ids.iter().copied());
+        let weights = sampling.weights.iter().map(|weight| weight.to_bits());
+        for word in [seed, repeats, len].into_iter().chain(given).chain(weights) {
+            hasher.update(&word.to_le_bytes());
+        }
+        Ok(Self { method: Arc::new(method), population, repeats, len, seed, digest: hasher.finalize() })
+    }
+
+    /// The positions in each epoch, for all ranks together.
+    pub fn epoch_length(&self) -> u64 {
+        self.len
+    }
+
+    /// Covers all that fixes the order but the epoch: the manifest, the options and the seed.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    /// Immediate, except that weights without replacement sort the rows. Keep it for the whole epoch.
+    pub fn epoch(&self, epoch: u64) -> Epoch {
+        let key = Key::new("epoch", &[self.seed, epoch]);
+        let drawn = match &*self.method {
+            Method::WeightedOnce(weights) => weights.draw_all(key),
+            _ => Vec::new(),
+        };
+        Epoch { order: self.clone(), epoch, key, drawn: Arc::new(drawn) }
+    }
+}
+
+impl Method {
+    fn new(manifest: &Manifest, sampling: &Sampling) -> Result<Self> {
+        let rows = manifest.len();
+        Ok(match (&sampling.rows, sampling.weights.as_slice(), sampling.replacement) {
+            (Some(given), [], false) => match given.ids.iter().find(|&&row| row >= rows) {
+                Some(&row) => return Err(Error::NoSuchRow { row, rows }),
+                None => Self::Given(given.ids.clone()),
+            },
+            (Some(_), ..) => return Err(Error::RowsAndDraws),
+            (None, [], true) => Self::Uniform,
+            (None, [], false) if sampling.shuffle() => Self::Shuffled,
+            (None, [], false) => Self::InOrder,
+            (None, weights, true) => Self::Weighted(Weights::new(weights, rows)?),
+            (None, weights, false) => Self::WeightedOnce(Weights::new(weights, rows)?),
+        })
+    }
+
+    /// Part of the digest.
+    fn name(&self) -> &'static str {
+        match self {
+            Self::InOrder => "in order.",
+            Self::Shuffled => "shuffled.",
+            Self::Uniform => "uniform.",
+            Self::Weighted(_) => "weighted.",
+            Self::WeightedOnce(_) => "weighted once.",
+            Self::Given(_) => "given.",
+        }
+    }
+}
+
+/// The order of one epoch. Clones are cheap.
+#[derive(Clone)]
+pub struct Epoch {
+    order: Order,
+    epoch: u64,
+    key: Key,
+    drawn: Arc<Vec<u64>>,
+}
+
+impl Epoch {
+    /// The manifest row at a position. Positions past the end, which padding uses, wrap around.
+    ///
+    /// # Panics
+    /// If the epoch is empty.
+    pub fn row(&self, position: u64) -> u64 {
+        let Order { population, repeats, len, .. } = self.order;
+        let draw = position % len / repeats;
+        // An epoch longer than the dataset passes through it again, in a new order.
+        let (pass, index) = (draw / population, draw % population);
+        match &*self.order.method {
+            Method::InOrder => index,
+            Method::Shuffled => self.key.at(pass).permute(index, population),
+            Method::Uniform => self.key.at(draw).below(population),
+            Method::Weighted(weights) => weights.draw(self.key.at(draw)),
+            Method::WeightedOnce(_) => self.drawn[index as usize],
+            Method::Given(rows) => rows[index as usize],
+        }
+    }
+
+    /// The row that stands in for a skipped one. If it is bad too, ask again with the next `attempt`.
+    /// It is never a row that the sampling excludes, such as one held out for validation.
+    pub fn substitute(&self, position: u64, attempt: u32) -> u64 {
+        let key = Key::new("substitute", &[self.order.seed, self.epoch, position, attempt.into()]);
+        match &*self.order.method {
+            Method::Weighted(weights) | Method::WeightedOnce(weights) => weights.draw(key),
+            Method::Given(rows) => rows[key.below(self.order.population) as usize],
+            _ => key.below(self.order.population),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+mod access;
+mod folders;
+mod order;
+mod support;
