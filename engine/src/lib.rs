@@ -1,1 +1,27 @@
-//! Encoded bytes in, tensors out, on wgpu.
+//! Encoded bytes in, tensors out: decoders, kernels and wgpu. No network, and no files.
+//!
+//! Each sample is lowered on the host to a *task*: its input bytes and a list of kernel jobs. Tasks travel
+//! in *parcels*, and waiting parcels merge into one GPU submission. `docs/engine.md` tells the whole way.
+
+mod budget;
+mod decode;
+mod engine;
+mod error;
+mod gpu;
+mod jpeg;
+mod known_answer;
+pub mod limits;
+mod options;
+mod prepare;
+mod program;
+mod render;
+mod samples;
+mod stats;
+
+pub use engine::Engine;
+pub use error::{DecodeError, EngineError, SampleError};
+pub use gpu::{AdapterSummary, adapters};
+pub use options::{EngineOptions, JpegDecoder};
+pub use program::{Delivery, Program};
+pub use samples::{InMemory, Prepared, ReadError, Samples};
+pub use stats::Stats;

@@ -1,0 +1,113 @@
+//! The engine's handle: one device, and the host threads that feed it.
+
+use std::{num::NonZero, sync::Arc, thread::available_parallelism};
+
+use feedmill_pipeline::Plan;
+use tokio::sync::oneshot;
+
+use crate::{
+    AdapterSummary, Delivery, EngineError, EngineOptions, JpegDecoder, Prepared, Program, SampleError,
+    Samples, Stats,
+    budget::Budget,
+    gpu::{Gpu, PARCEL_BYTES},
+    jpeg,
+    prepare::{Preparer, Resources},
+};
+
+/// The most samples that one thread takes at a time.
+const CHUNK: usize = 32;
+/// A thread sleeps while its parcel is on the device, so it takes several per core to keep both busy.
+const THREADS_PER_CORE: usize = 4;
+const LEAST_MEMORY: u64 = 32 << 20;
+
+/// Prepares batches on one adapter. Clones share the device.
+#[derive(Clone)]
+pub struct Engine {
+    resources: Arc<Resources>,
+    threads: Arc<rayon::ThreadPool>,
+    cores: usize,
+}
+
+impl Engine {
+    /// Opens the adapter and compiles the decoder's kernels, which blocks for up to a few seconds.
+    pub fn new(options: EngineOptions) -> Result<Self, EngineError> {
+        for (name, bytes) in [("host memory", options.host_memory), ("GPU memory", options.gpu_memory)] {
+            if bytes < LEAST_MEMORY {
+                return Err(EngineError::TooLittleMemory { name, bytes, least: LEAST_MEMORY });
+            }
+        }
+        // A quarter each for files, decoded images, parcels on their way, and idle transfer buffers.
+        let quarter = options.host_memory / 4;
+        let gpu = Gpu::open(&options, quarter)?;
+        let use_shaders = match options.jpeg_decoder {
+            JpegDecoder::Auto => !gpu.adapter().is_cpu,
+            choice => choice == JpegDecoder::Shader,
+        };
+        let jpeg = use_shaders.then(|| jpeg::Kernels::compile(&gpu)).transpose()?;
+
+        let cores = available_parallelism().map_or(1, NonZero::get);
+        let threads = rayon::ThreadPoolBuilder::new()
+            .num_threads((cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES))
+            .thread_name(|index| format!("prepare-{index}"))
+            .panic_handler(|_| tracing::error!("a thread panicked while preparing samples"))
+            .build()
+            .map_err(|error| EngineError::Open {
+                adapter: gpu.adapter().to_string(),
+                cause: error.to_string(),
+            })?;
+        let resources = Resources { gpu, jpeg, files: Budget::new(quarter), pixels: Budget::new(quarter) };
+        Ok(Self { resources: Arc::new(resources), threads: Arc::new(threads), cores })
+    }
+
+    pub fn adapter(&self) -> &AdapterSummary {
+        self.resources.gpu.adapter()
+    }
+
+    /// Fails once the device has failed, which is final for this engine.
+    pub fn check(&self) -> Result<(), EngineError> {
+        self.resources.gpu.check()
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.resources.gpu.stats().clone()
+    }
+
+    /// Generates the plan's kernels. It blocks while those that are new to this engine compile.
+    pub fn compile(&self, plan: Plan, delivery: Delivery) -> Result<Arc<Program>, EngineError> {
+        Program::compile(&self.resources.gpu, plan, delivery).map(Arc::new)
+    }
+
+    /// Starts preparing a batch at once, and gives one result per sample, in order.
+    ///
+    /// Concurrent calls share submissions. Dropping the future abandons the samples that have not been started.
+    pub fn run(
+        &self,
+        program: Arc<Program>,
+        samples: Arc<dyn Samples>,
+    ) -> impl Future<Output = Result<Vec<Result<Prepared, SampleError>>, EngineError>> + Send + use<> {
+        let count = samples.count();
+        // Small batches are spread over the cores for latency, but not so thinly that parcels become tiny.
+        let chunk = count.div_ceil(self.cores.min(8)).clamp(1, CHUNK);
+        let start_chunk = |first: usize| {
+            let (reply, result) = oneshot::channel();
+            let (resources, program, samples) = (self.resources.clone(), program.clone(), samples.clone());
+            self.threads.spawn_fifo(move || {
+                if !reply.is_closed() {
+                    let prepared =
+                        Preparer::new(&resources, &program, &*samples).run(first..count.min(first + chunk));
+                    // The caller may have left meanwhile.
+                    let _ = reply.send(prepared);
+                }
+            });
+            result
+        };
+        let chunks: Vec<_> = (0..count).step_by(chunk).map(start_chunk).collect();
+        async move {
+            let mut results = Vec::with_capacity(count);
+            for chunk in chunks {
+                results.extend(chunk.await.map_err(|_| EngineError::Panicked)??);
+            }
+            Ok(results)
+        }
+    }
+}

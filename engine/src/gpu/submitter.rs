@@ -1,0 +1,153 @@
+//! The thread that owns the queue. It merges the parcels that are waiting into one submission.
+//!
+//! A kernel takes as long as its slowest workgroup, so one dispatch for many images costs far less than many
+//! dispatches. The busier the device, the more parcels wait, and the larger submissions become.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, mpsc},
+    thread::{self, JoinHandle},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use wgpu::MapMode;
+
+use super::{device::Device, parcel::Sealed, recorder::Recorder, timer::Timer};
+use crate::EngineError;
+
+/// One submission runs while the next is queued behind it.
+const IN_FLIGHT: usize = 2;
+/// How long to wait for the device before looking for new parcels again.
+const GLANCE: Duration = Duration::from_micros(200);
+
+type Reply = mpsc::SyncSender<Result<Vec<Bytes>, EngineError>>;
+
+struct Request {
+    parcel: Sealed,
+    reply: Reply,
+}
+
+/// Stops the thread when dropped.
+pub(super) struct Handle(Option<(mpsc::Sender<Request>, JoinHandle<()>)>);
+
+impl Handle {
+    pub fn spawn(device: Arc<Device>) -> Self {
+        let (sender, requests) = mpsc::channel();
+        let submitter = Submitter { device, recorder: Recorder::default(), idle_timers: Vec::new() };
+        let thread =
+            thread::Builder::new().name("submit".to_owned()).spawn(move || submitter.serve(&requests));
+        Self(Some((sender, thread.expect("the system starts a thread"))))
+    }
+
+    /// If the thread has died, `reply` is dropped, which tells the caller.
+    pub fn send(&self, parcel: Sealed, reply: Reply) {
+        if let Some((sender, _)) = &self.0 {
+            let _ = sender.send(Request { parcel, reply });
+        }
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        // Joining keeps the thread out of the driver while the process exits.
+        if let Some((sender, thread)) = self.0.take() {
+            drop(sender);
+            let _ = thread.join();
+        }
+    }
+}
+
+struct Submission {
+    /// `None` if the queue refused it, which the device has recorded as its failure.
+    index: Option<wgpu::SubmissionIndex>,
+    requests: Vec<Request>,
+    timer: Option<Timer>,
+    /// Gives the outcome of each buffer's mapping, and closes after the last.
+    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+}
+
+struct Submitter {
+    device: Arc<Device>,
+    recorder: Recorder,
+    idle_timers: Vec<Timer>,
+}
+
+impl Submitter {
+    fn serve(mut self, requests: &mpsc::Receiver<Request>) {
+        let mut waiting = VecDeque::new();
+        let mut in_flight = VecDeque::new();
+        loop {
+            if waiting.is_empty() && in_flight.is_empty() {
+                let Ok(request) = requests.recv() else { return };
+                waiting.push_back(request);
+            }
+            waiting.extend(requests.try_iter());
+            if !waiting.is_empty() && in_flight.len() < IN_FLIGHT {
+                let merged = self.take_what_fits(&mut waiting);
+                in_flight.push_back(self.submit(merged));
+                continue;
+            }
+            let timeout = (in_flight.len() < IN_FLIGHT).then_some(GLANCE);
+            let oldest: Submission =
+                in_flight.pop_front().expect("nothing can be submitted, so something runs");
+            match self
+                .device
+                .wgpu
+                .poll(wgpu::PollType::Wait { submission_index: oldest.index.clone(), timeout })
+            {
+                Err(wgpu::PollError::Timeout) => in_flight.push_front(oldest),
+                Err(error) => {
+                    self.device.fail(error);
+                    self.finish(oldest);
+                }
+                Ok(_) => self.finish(oldest),
+            }
+        }
+    }
+
+    fn take_what_fits(&self, waiting: &mut VecDeque<Request>) -> Vec<Request> {
+        let mut bytes = 0;
+        let fitting = waiting.iter().take_while(|request| {
+            bytes += request.parcel.size.heap_bytes();
+            bytes <= self.device.heap_limit
+        });
+        let count = fitting.count().max(1);
+        waiting.drain(..count).collect()
+    }
+
+    fn submit(&mut self, requests: Vec<Request>) -> Submission {
+        let mut timer = self.idle_timers.pop().or_else(|| Timer::new(&self.device));
+        let parcels: Vec<_> = requests.iter().map(|request| &request.parcel).collect();
+        let index = self.device.queue.submit([self.recorder.record(&self.device, &parcels, timer.as_mut())]);
+        self.device.stats.lock().submissions += 1;
+
+        let (outcomes, mapped) = mpsc::channel();
+        let map = |buffer: &wgpu::Buffer, mode| {
+            let outcomes = outcomes.clone();
+            buffer.map_async(mode, .., move |outcome| drop(outcomes.send(outcome)));
+        };
+        for parcel in parcels {
+            map(&parcel.upload, MapMode::Write);
+            map(&parcel.read_back, MapMode::Read);
+        }
+        timer.iter().for_each(|timer| map(&timer.read_back, MapMode::Read));
+        Submission { index, requests, timer, mapped }
+    }
+
+    fn finish(&mut self, Submission { requests, timer, mapped, .. }: Submission) {
+        let device = &self.device;
+        let mapped = device
+            .check()
+            .and_then(|()| mapped.iter().try_for_each(|outcome| outcome.map_err(|error| device.fail(error))));
+        if let (Ok(()), Some(mut timer)) = (&mapped, timer)
+            && timer.collect(device).is_ok()
+        {
+            self.idle_timers.push(timer);
+        }
+        for Request { parcel, reply } in requests {
+            // The caller blocks until it has the reply, so it is there.
+            let _ = reply.send(mapped.clone().and_then(|()| parcel.open(device)));
+        }
+    }
+}

@@ -1,0 +1,386 @@
+//! Lowers a baseline JPEG to jobs. The stages, each in its own WGSL file:
+//!
+//! 1. `tables` builds look-up tables for the Huffman codes.
+//! 2. `synchronize` cuts the scan into pieces, and finds the decoder's state at the start of each.
+//! 3. `sum` adds up the pieces' block counts.
+//! 4. `index` proves those states right, and notes where each block starts.
+//! 5. `sum` adds up the pieces' DC differences.
+//! 6. `blocks` decodes and transforms only the blocks under the needed region.
+//! 7. `colour` upsamples the chroma and converts to RGB.
+
+use std::sync::Arc;
+
+use super::{
+    header::{Baseline, ColourSpace, Component},
+    huffman::{FIRST_SYMBOL_SHIFT, HuffmanTable, TABLE_WORDS},
+    scan::unstuff,
+};
+use crate::{
+    EngineError,
+    gpu::{Address, Gpu, Kernel, Source, Task, Wgsl, wgsl_struct},
+    render::{OnDevice, Span, Surface, Window},
+};
+
+const THREADS: u32 = 256;
+const PIECE_BYTES: u32 = 128;
+/// Bit positions must leave their top bit free for a flag.
+const MOST_SCAN_BYTES: usize = 1 << 27;
+/// One slot for each 10-bit prefix, except that the last 16 prefixes, where long codes lie, get 64 each.
+const LOOKUP_SLOTS: u32 = 1008 + 16 * 64;
+/// Each dispatch carries corrections across one more boundary between workgroups.
+const RESUMPTIONS: u32 = 2;
+const BLOCK_THREADS: u32 = 64;
+const BLOCKS_PER_THREAD: u32 = 2;
+const PIXELS_PER_THREAD: u32 = 16;
+/// The status word of an image that no stage has objected to. It is not 0, which idle memory would hold.
+const DECODED: u32 = 0x600D_F11E;
+
+wgsl_struct! {
+    /// A DC table and an AC table.
+    struct Tables {
+        codes: Address,
+        /// [`LOOKUP_SLOTS`] words, each with the DC entry in its low half and the AC entry in its high half.
+        lookup: Address,
+        status: Address,
+    }
+}
+
+wgsl_struct! {
+    struct Scan {
+        /// The first of `table_count` distinct pairs, whose codes and look-up tables lie one after the other.
+        tables: Tables,
+        table_count: u32,
+        /// Two bits for each block of an MCU: its pair of tables, and its component.
+        block_tables: u32,
+        block_components: u32,
+        blocks_per_mcu: u32,
+        /// After how many blocks the tables repeat. If all share them, the data cannot tell the place in the MCU.
+        period: u32,
+        data: Address,
+        /// For each restart segment and one more: its first piece, and its first bit.
+        segments: Address,
+        segment_count: u32,
+        blocks_per_segment: u32,
+        block_count: u32,
+        piece_count: u32,
+        /// The following have a word for each piece. `starts` is its first bit, flagged if it starts a segment.
+        starts: Address,
+        entries: Address,
+        exits: Address,
+        counts: Address,
+        blocks_before: Address,
+        /// One such row for each of three components.
+        dc_sums: Address,
+        /// Two words for each block: its piece; and its first AC bit within that, above its DC within that.
+        index: Address,
+    }
+}
+
+wgsl_struct! {
+    /// Exclusive prefix sums that start anew with each restart segment.
+    struct Sum {
+        values: Address,
+        sums: Address,
+        starts: Address,
+        count: u32,
+    }
+}
+
+wgsl_struct! {
+    /// The part of a component that is decoded: one byte per sample.
+    struct Plane {
+        samples: Address,
+        first_block: [u32; 2],
+        blocks: [u32; 2],
+        /// The whole component's extent in samples.
+        extent: [u32; 2],
+        /// Pixels per sample.
+        factor: [u32; 2],
+        /// Whether libjpeg interpolates at that factor, or repeats samples.
+        is_smooth: u32,
+    }
+}
+
+wgsl_struct! {
+    struct Blocks {
+        tables: Tables,
+        data: Address,
+        starts: Address,
+        dc_sums: Address,
+        index: Address,
+        /// In zigzag order: the divisor, and above it the coefficient's place in the block.
+        quantization: Address,
+        sampling: [u32; 2],
+        mcus_across: u32,
+        blocks_per_mcu: u32,
+        /// The component's first block within an MCU.
+        first_in_mcu: u32,
+        plane: Plane,
+    }
+}
+
+wgsl_struct! {
+    struct Colour {
+        first: Plane,
+        second: Plane,
+        third: Plane,
+        space: u32,
+        origin: [u32; 2],
+        extent: [u32; 2],
+        result: Address,
+    }
+}
+
+pub(crate) struct Kernels {
+    tables: Arc<Kernel>,
+    guess: Arc<Kernel>,
+    resume: Arc<Kernel>,
+    sum: Arc<Kernel>,
+    index: Arc<Kernel>,
+    blocks: Arc<Kernel>,
+    colour: Arc<Kernel>,
+}
+
+/// Where a task's output tells whether its image was decoded.
+#[derive(Clone, Copy)]
+pub(crate) struct Verdict(Address);
+
+impl Verdict {
+    pub fn is_decoded(self, output: &[u8]) -> bool {
+        output[self.0.output_byte()..].starts_with(&DECODED.to_le_bytes())
+    }
+}
+
+fn huffman_kernel<Args: Wgsl>(name: &str, threads: u32) -> Source {
+    Source::new::<Args>(name, threads)
+        .constant("TABLE_WORDS", TABLE_WORDS as u32)
+        .constant("FIRST_SYMBOL_SHIFT", FIRST_SYMBOL_SHIFT)
+        .constant("LOOKUP_SLOTS", LOOKUP_SLOTS)
+        .constant("DECODED", DECODED)
+        .code(include_str!("huffman.wgsl"))
+}
+
+fn piece_kernel(name: &str) -> Source {
+    huffman_kernel::<Scan>(name, THREADS)
+        .constant("PIECE_BITS", 8 * PIECE_BYTES)
+        .code(include_str!("pieces.wgsl"))
+}
+
+impl Kernels {
+    pub fn compile(gpu: &Gpu) -> Result<Self, EngineError> {
+        let synchronize = |name, resumes: bool| {
+            let source = piece_kernel(name).code(format!("const RESUMES = {resumes};"));
+            gpu.compile(source.code(include_str!("synchronize.wgsl")))
+        };
+        let blocks =
+            huffman_kernel::<Blocks>("jpeg blocks", BLOCK_THREADS).constant("PER_THREAD", BLOCKS_PER_THREAD);
+        let colour = Source::new::<Colour>("jpeg colour", THREADS)
+            .constant("PER_THREAD", PIXELS_PER_THREAD)
+            .constant("GREY", ColourSpace::Grey as u32)
+            .constant("RGB", ColourSpace::Rgb as u32);
+        Ok(Self {
+            tables: gpu.compile(
+                huffman_kernel::<Tables>("jpeg tables", THREADS).code(include_str!("tables.wgsl")),
+            )?,
+            guess: synchronize("jpeg synchronize", false)?,
+            resume: synchronize("jpeg resynchronize", true)?,
+            sum: gpu.compile(Source::new::<Sum>("jpeg sum", THREADS).code(include_str!("sum.wgsl")))?,
+            index: gpu.compile(piece_kernel("jpeg index").code(include_str!("index.wgsl")))?,
+            blocks: gpu.compile(blocks.code(include_str!("blocks.wgsl")))?,
+            colour: gpu.compile(colour.code(include_str!("colour.wgsl")))?,
+        })
+    }
+
+    /// Adds the jobs that decode `region` of the image. `None` if its scan is not plainly valid.
+    pub fn lower(&self, image: &Baseline, region: Window, task: &mut Task) -> Option<(OnDevice, Verdict)> {
+        let (pairs, pair_of) = distinct_tables(image);
+        let scan = lay_out_scan(image, &pairs, &pair_of, task)?;
+        let components = image.components.len() as u32;
+        let piece_groups = scan.piece_count.div_ceil(THREADS);
+        let row = |first: Address, index: u32| first.offset((index * scan.piece_count).into());
+        let sum = |values, sums| Sum { values, sums, starts: scan.starts, count: scan.piece_count };
+        let mut ranks = 0..;
+        let mut next_rank = || ranks.next().expect("the range is endless");
+
+        let rank = next_rank();
+        (0..scan.table_count).for_each(|pair| task.job(rank, &self.tables, scan.tables.nth(pair), 1));
+        task.job(next_rank(), &self.guess, scan, piece_groups);
+        (0..RESUMPTIONS).for_each(|_| task.job(next_rank(), &self.resume, scan, piece_groups));
+        task.job(next_rank(), &self.sum, sum(scan.counts, scan.blocks_before), 1);
+        task.job(next_rank(), &self.index, scan, piece_groups);
+        let rank = next_rank();
+        for dc_sums in (0..components).map(|component| row(scan.dc_sums, component)) {
+            task.job(rank, &self.sum, sum(dc_sums, dc_sums), 1);
+        }
+
+        let rank = next_rank();
+        let mut planes = [Plane::default(); 3];
+        let mut first_in_mcu = 0;
+        for (index, component) in image.components.iter().enumerate() {
+            let plane = lay_out_plane(image, component, region, task);
+            let quantization: [u32; 64] =
+                std::array::from_fn(|at| u32::from(component.quantization[at]) | ZIGZAG[at] << 16);
+            let blocks = Blocks {
+                tables: scan.tables.nth(pair_of[index]),
+                data: scan.data,
+                starts: scan.starts,
+                dc_sums: row(scan.dc_sums, index as u32),
+                index: scan.index,
+                quantization: task.upload(&quantization),
+                sampling: component.sampling,
+                mcus_across: image.mcus()[0],
+                blocks_per_mcu: scan.blocks_per_mcu,
+                first_in_mcu,
+                plane,
+            };
+            let groups = (plane.blocks[0] * plane.blocks[1]).div_ceil(BLOCK_THREADS * BLOCKS_PER_THREAD);
+            task.job(rank, &self.blocks, blocks, groups);
+            first_in_mcu += component.sampling[0] * component.sampling[1];
+            planes[index] = plane;
+        }
+
+        let [first, second, third] = planes;
+        let (origin, extent) = (region.map(|span| span.start as u32), region.map(Span::len));
+        let result = task.scratch((extent[0] * extent[1]).into());
+        let colour =
+            Colour { first, second, third, space: image.colour_space as u32, origin, extent, result };
+        task.job(
+            next_rank(),
+            &self.colour,
+            colour,
+            (extent[0] * extent[1]).div_ceil(THREADS * PIXELS_PER_THREAD),
+        );
+        Some((OnDevice { base: result, surface: Surface::dense(extent) }, Verdict(scan.tables.status)))
+    }
+}
+
+impl Baseline<'_> {
+    /// Roughly the heap that decoding `region` takes.
+    pub fn heap_bytes(&self, region: Window) -> u64 {
+        let pixels = u64::from(region[0].len()) * u64::from(region[1].len());
+        self.scan.len() as u64 + 8 * u64::from(self.blocks()) + 5 * pixels
+    }
+}
+
+impl Tables {
+    fn nth(self, pair: u32) -> Self {
+        let codes = self.codes.offset(i64::from(pair) * 2 * TABLE_WORDS as i64);
+        Self { codes, lookup: self.lookup.offset((pair * LOOKUP_SLOTS).into()), ..self }
+    }
+}
+
+/// The distinct pairs of tables, and which one each component uses.
+fn distinct_tables<'a>(image: &Baseline<'a>) -> (Vec<[HuffmanTable<'a>; 2]>, Vec<u32>) {
+    let mut pairs = Vec::new();
+    let pair_of = image.components.iter().map(|component| {
+        pairs.iter().position(|pair| *pair == component.tables).unwrap_or_else(|| {
+            pairs.push(component.tables);
+            pairs.len() - 1
+        }) as u32
+    });
+    let pair_of = pair_of.collect();
+    (pairs, pair_of)
+}
+
+fn lay_out_scan(
+    image: &Baseline,
+    pairs: &[[HuffmanTable; 2]],
+    pair_of: &[u32],
+    task: &mut Task,
+) -> Option<Scan> {
+    let (block_count, blocks_per_mcu) = (image.blocks(), image.blocks_per_mcu());
+    // A block takes two bits at the least.
+    if image.scan.len() > MOST_SCAN_BYTES || image.scan.len() * 4 < block_count as usize {
+        return None;
+    }
+    let (data, ends) = task.upload_with(|input| unstuff(image.scan, input));
+    let ends = ends?;
+    let blocks_per_segment =
+        if image.restart_interval == 0 { block_count } else { image.restart_interval * blocks_per_mcu };
+    if ends.len() != block_count.div_ceil(blocks_per_segment) as usize {
+        return None;
+    }
+    let mut segments = vec![[0, 0]];
+    let (mut piece_count, mut start) = (0, 0);
+    for end in ends {
+        piece_count += (end - start).div_ceil(PIECE_BYTES).max(1);
+        segments.push([piece_count, 8 * end]);
+        start = end;
+    }
+
+    let components_of_blocks = (0..).zip(&image.components).flat_map(|(index, component)| {
+        std::iter::repeat_n(index, (component.sampling[0] * component.sampling[1]) as usize)
+    });
+    let pack = |field: &dyn Fn(u32) -> u32| {
+        components_of_blocks
+            .clone()
+            .enumerate()
+            .map(|(block, component)| field(component) << (2 * block))
+            .sum()
+    };
+    let codes: Vec<_> = pairs.as_flattened().iter().map(|table| table.words()).collect();
+    let pieces = u64::from(piece_count);
+    Some(Scan {
+        tables: Tables {
+            codes: task.upload(&codes),
+            lookup: task.scratch(pairs.len() as u64 * u64::from(LOOKUP_SLOTS)),
+            status: task.output(1),
+        },
+        table_count: pairs.len() as u32,
+        block_tables: pack(&|component| pair_of[component as usize]),
+        block_components: pack(&|component| component),
+        blocks_per_mcu,
+        period: if pairs.len() == 1 { 1 } else { blocks_per_mcu },
+        data,
+        segments: task.upload(&segments),
+        segment_count: segments.len() as u32 - 1,
+        blocks_per_segment,
+        block_count,
+        piece_count,
+        starts: task.scratch(pieces),
+        entries: task.scratch(pieces),
+        exits: task.scratch(pieces),
+        counts: task.scratch(pieces),
+        blocks_before: task.scratch(pieces),
+        dc_sums: task.scratch(3 * pieces),
+        index: task.scratch(2 * u64::from(block_count)),
+    })
+}
+
+fn lay_out_plane(image: &Baseline, component: &Component, region: Window, task: &mut Task) -> Plane {
+    let whole = image.mcu_blocks();
+    let factor = [0, 1].map(|axis| whole[axis] / component.sampling[axis]);
+    let extent = [image.size.width.div_ceil(factor[0]), image.size.height.div_ceil(factor[1])];
+    let is_smooth = factor == [1, 2] || (matches!(factor, [2, 1 | 2]) && extent[0] > 2);
+    let block_span = |axis: usize| {
+        let margin = u32::from(is_smooth && factor[axis] == 2);
+        let first = (region[axis].start as u32 / factor[axis]).saturating_sub(margin);
+        let last = ((region[axis].end as u32 - 1) / factor[axis] + margin).min(extent[axis] - 1);
+        (first / 8, last / 8 - first / 8 + 1)
+    };
+    let ((left, across), (top, down)) = (block_span(0), block_span(1));
+    Plane {
+        samples: task.scratch(u64::from(across * down) * 64 / 4),
+        first_block: [left, top],
+        blocks: [across, down],
+        extent,
+        factor,
+        is_smooth: is_smooth.into(),
+    }
+}
+
+/// Where the nth coefficient of the stream lies in its block: it runs to and fro along the diagonals.
+const ZIGZAG: [u32; 64] = {
+    let mut places = [0; 64];
+    let (mut count, mut step) = (0, 0);
+    while count < 64 {
+        let (diagonal, along) = (step / 8, step % 8);
+        let row = if diagonal % 2 == 0 { 7 - along } else { along };
+        if row <= diagonal && diagonal - row < 8 {
+            places[count] = 8 * row + diagonal - row;
+            count += 1;
+        }
+        step += 1;
+    }
+    places
+};

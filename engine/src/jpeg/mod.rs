@@ -1,0 +1,16 @@
+//! Baseline JPEG in compute shaders, bit for bit as libjpeg-turbo decodes it.
+//!
+//! The host parses the header and strips the scan's byte stuffing. The shaders take only files that are plainly
+//! valid: anything unusual, in the header or in the data, sends the file to libjpeg-turbo for the verdict.
+
+mod header;
+mod huffman;
+mod jobs;
+mod markers;
+mod scan;
+mod survey;
+
+pub(crate) use header::parse;
+pub(crate) use jobs::{Kernels, Verdict};
+pub(crate) use markers::{END_MARKER, is_jpeg};
+pub(crate) use survey::{Ending, survey};

@@ -1,0 +1,39 @@
+//! Copies a scan's bits without their byte stuffing and restart markers.
+
+use super::markers::{END_OF_IMAGE, FIRST_RESTART};
+
+/// Appends the scan at the start of `data` to `out`, and gives the end of each restart segment, in bytes from
+/// the scan's start. `None` if the scan has a marker out of place.
+pub(super) fn unstuff(data: &[u8], out: &mut Vec<u8>) -> Option<Vec<u32>> {
+    let base = out.len();
+    out.reserve(data.len());
+    let mut ends = Vec::new();
+    let mut copied = 0;
+    let mut scan_end = data.len();
+    for at in memchr::memchr_iter(0xFF, data) {
+        if at < copied {
+            continue;
+        }
+        if data.get(at + 1) == Some(&0) {
+            out.extend_from_slice(&data[copied..=at]);
+            copied = at + 2;
+            continue;
+        }
+        // Any number of fill bytes may precede a marker.
+        match data[at..].iter().position(|&byte| byte != 0xFF).map(|fill| (at + fill, data[at + fill])) {
+            None | Some((_, END_OF_IMAGE)) => {
+                scan_end = at;
+                break;
+            }
+            Some((marker_at, marker)) if marker == FIRST_RESTART + (ends.len() % 8) as u8 => {
+                out.extend_from_slice(&data[copied..at]);
+                ends.push((out.len() - base) as u32);
+                copied = marker_at + 1;
+            }
+            Some(_) => return None,
+        }
+    }
+    out.extend_from_slice(&data[copied..scan_end]);
+    ends.push((out.len() - base) as u32);
+    Some(ends)
+}

@@ -1,0 +1,18 @@
+// Builds the look-up table of one pair of Huffman tables, and sets the image's status.
+
+fn slot_entry(job: Tables, is_dc: bool, slot: u32) -> u32 {
+    if slot >= FIRST_LONG_SLOT {
+        return search(job.codes, is_dc, LONG_CODES + slot - FIRST_LONG_SLOT);
+    }
+    let entry = search(job.codes, is_dc, slot << 6u);
+    return select(NOT_LOOKED_UP, entry, entry_bits(entry) - entry_value_bits(entry) <= 10u);
+}
+
+fn run(job: Tables, group: u32, thread: u32) {
+    for (var slot = thread; slot < LOOKUP_SLOTS; slot += THREADS) {
+        heap[job.lookup + slot] = slot_entry(job, true, slot) | (slot_entry(job, false, slot) << 16u);
+    }
+    if thread == 0u {
+        heap[job.status] = DECODED;
+    }
+}

@@ -1,0 +1,51 @@
+//! How an engine is set up.
+
+use std::str::FromStr;
+
+#[derive(Debug, Clone)]
+pub struct EngineOptions {
+    /// A number from [`crate::adapters`], or part of a name. By default the first, which is the strongest.
+    pub adapter: Option<String>,
+    /// Refuse an adapter that runs on the CPU.
+    pub require_gpu: bool,
+    pub jpeg_decoder: JpegDecoder,
+    /// Bytes for files, decoded images and transfer buffers. Results that the caller holds come on top.
+    pub host_memory: u64,
+    /// Bytes that kernels work in.
+    pub gpu_memory: u64,
+}
+
+impl Default for EngineOptions {
+    fn default() -> Self {
+        Self {
+            adapter: None,
+            require_gpu: false,
+            jpeg_decoder: JpegDecoder::Auto,
+            host_memory: 2 << 30,
+            gpu_memory: 2 << 30,
+        }
+    }
+}
+
+/// Who decodes baseline JPEGs. All choices give the same bytes.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum JpegDecoder {
+    /// The shaders on a GPU, and libjpeg-turbo on a CPU adapter, where it is several times faster.
+    #[default]
+    Auto,
+    Shader,
+    Cpu,
+}
+
+impl FromStr for JpegDecoder {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match name {
+            "auto" => Ok(Self::Auto),
+            "shader" => Ok(Self::Shader),
+            "cpu" => Ok(Self::Cpu),
+            _ => Err("use auto, shader or cpu"),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! The way from one image to one output: which source pixels it needs, and which passes to run on them.
+
+use feedmill_pipeline::{Action, Size};
+
+use super::{
+    Span, Window, X, Y,
+    surface::{area, extent},
+    weights::{Scaling, Weights},
+};
+use crate::{DecodeError, limits};
+
+/// One resize along one axis.
+pub(super) struct Pass {
+    pub axis: usize,
+    /// Whether it reads its source backwards along that axis.
+    pub reversed: bool,
+    pub weights: Weights,
+    /// The extent of its result.
+    pub extent: [u32; 2],
+}
+
+/// Where the computed pixels lie in a larger picture, whose rest is black.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Placement {
+    pub window: Window,
+    pub reversed: [bool; 2],
+}
+
+#[derive(Default)]
+pub(super) struct Route {
+    /// The window of the image that the first pass reads. It is empty if the output is all black.
+    pub source: Window,
+    pub passes: Vec<Pass>,
+    /// Where the last pass's result lies in the output.
+    pub placement: Placement,
+}
+
+/// An action along one axis.
+#[derive(Clone, Copy)]
+enum Move {
+    /// Keeps a window that starts at `start` of a line of `from` pixels.
+    Crop {
+        start: i64,
+        from: u32,
+    },
+    Flip {
+        len: u32,
+    },
+    Scale(Scaling),
+}
+
+impl Route {
+    pub fn new(image: Size, actions: &[Action]) -> Result<Self, DecodeError> {
+        let (moves, output) = split_by_axis(image, actions);
+
+        // Backwards: the pixels that each move must deliver, and at last those needed of the image.
+        let mut needed = extent(output).map(Span::of);
+        let mut delivers = vec![Span::default(); moves.len()];
+        for (index, &(axis, step)) in moves.iter().enumerate().rev() {
+            delivers[index] = needed[axis];
+            needed[axis] = match step {
+                Move::Crop { start, from } => needed[axis].shifted(start).within(Span::of(from)),
+                Move::Flip { len } => needed[axis].mirrored(len),
+                Move::Scale(scaling) => scaling.source(needed[axis]),
+            };
+            if needed[axis].len() == 0 {
+                return Ok(Self::default());
+            }
+        }
+
+        // Forwards: follow those pixels to the output.
+        let mut placement = Placement { window: needed, reversed: [false; 2] };
+        let mut passes = Vec::new();
+        for ((axis, step), delivered) in moves.into_iter().zip(delivers) {
+            let present = placement.window[axis];
+            match step {
+                Move::Crop { start, .. } => placement.window[axis] = present.shifted(-start),
+                Move::Flip { len } => {
+                    placement.window[axis] = present.mirrored(len);
+                    placement.reversed[axis] ^= true;
+                }
+                Move::Scale(scaling) => {
+                    placement.window[axis] = delivered;
+                    let extent @ [width, height] = placement.window.map(Span::len);
+                    if width.max(height) > limits::SIDE || area(extent) > limits::PIXELS {
+                        return Err(DecodeError::EnlargedTooFar { width, height });
+                    }
+                    let reversed = std::mem::take(&mut placement.reversed[axis]);
+                    passes.push(Pass {
+                        axis,
+                        reversed,
+                        weights: scaling.weights(delivered, present),
+                        extent,
+                    });
+                }
+            }
+        }
+        Ok(Self { source: needed, passes, placement })
+    }
+
+    pub fn is_black(&self) -> bool {
+        self.source[X].len() == 0
+    }
+}
+
+/// The actions as moves along single axes, and the size that they end with.
+fn split_by_axis(mut size: Size, actions: &[Action]) -> (Vec<(usize, Move)>, Size) {
+    let mut moves = Vec::new();
+    for action in actions {
+        let from = extent(size);
+        size = action.size_after(size);
+        match *action {
+            Action::Crop(rect) => {
+                let starts = [rect.left, rect.top];
+                moves.extend([X, Y].map(|axis| (axis, Move::Crop { start: starts[axis], from: from[axis] })));
+            }
+            Action::Flip { horizontal, vertical } => {
+                let flipped = [X, Y].into_iter().filter(|&axis| [horizontal, vertical][axis]);
+                moves.extend(flipped.map(|axis| (axis, Move::Flip { len: from[axis] })));
+            }
+            Action::Resize { filter, .. } => {
+                let to = extent(size);
+                let scaled = pass_order(from, to).into_iter().filter(|&axis| from[axis] != to[axis]);
+                moves.extend(
+                    scaled
+                        .map(|axis| (axis, Move::Scale(Scaling { from: from[axis], to: to[axis], filter }))),
+                );
+            }
+        }
+    }
+    (moves, size)
+}
+
+/// Pillow 13's choice. Pixels are rounded between the passes, so the order shows in the result.
+fn pass_order(from: [u32; 2], to: [u32; 2]) -> [usize; 2] {
+    let shrinkage = [X, Y].map(|axis| i64::from(from[axis]) - i64::from(to[axis]));
+    if shrinkage[Y] > 0 && shrinkage[Y] > 2 * shrinkage[X] { [Y, X] } else { [X, Y] }
+}

@@ -1,0 +1,129 @@
+//! Windows on images, and views of pixels in memory.
+
+use feedmill_pipeline::Size;
+use image::metadata::Orientation;
+
+use super::{X, Y};
+use crate::gpu::Address;
+
+/// The pixels `start..end` along one axis.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Span {
+    pub start: i64,
+    pub end: i64,
+}
+
+/// A span along each axis.
+pub(crate) type Window = [Span; 2];
+
+impl Span {
+    pub fn of(len: u32) -> Self {
+        Self { start: 0, end: len.into() }
+    }
+
+    pub fn len(self) -> u32 {
+        (self.end - self.start).max(0) as u32
+    }
+
+    pub fn shifted(self, by: i64) -> Self {
+        Self { start: self.start + by, end: self.end + by }
+    }
+
+    /// The same pixels after a line of `len` is reversed.
+    pub fn mirrored(self, len: u32) -> Self {
+        Self { start: i64::from(len) - self.end, end: i64::from(len) - self.start }
+    }
+
+    pub fn within(self, other: Self) -> Self {
+        Self { start: self.start.max(other.start), end: self.end.min(other.end) }
+    }
+
+    pub fn hull(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+}
+
+pub(super) fn extent(size: Size) -> [u32; 2] {
+    [size.width, size.height]
+}
+
+pub(super) fn area([width, height]: [u32; 2]) -> u64 {
+    u64::from(width) * u64::from(height)
+}
+
+/// A view of pixels that are one word each (red in the low byte): `(x, y)` is at `origin + x·step[X] + y·step[Y]`.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Surface {
+    pub origin: i64,
+    pub step: [i64; 2],
+    pub extent: [u32; 2],
+}
+
+impl Surface {
+    /// Rows one after the other.
+    pub fn dense(extent: [u32; 2]) -> Self {
+        Self { origin: 0, step: [1, extent[X].into()], extent }
+    }
+
+    pub fn bytes(self) -> u64 {
+        4 * area(self.extent)
+    }
+
+    pub fn window(self, window: Window) -> Self {
+        let origin = self.origin + window[X].start * self.step[X] + window[Y].start * self.step[Y];
+        Self { origin, step: self.step, extent: window.map(Span::len) }
+    }
+
+    pub fn reversed_if(mut self, axis: usize, reverse: bool) -> Self {
+        if reverse {
+            self.origin += (i64::from(self.extent[axis]) - 1) * self.step[axis];
+            self.step[axis] = -self.step[axis];
+        }
+        self
+    }
+}
+
+/// A surface whose origin counts from an address of a task.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct OnDevice {
+    pub base: Address,
+    pub surface: Surface,
+}
+
+/// How a stored image becomes upright: reverse some of its axes, then perhaps swap them.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Turn {
+    reverse: [bool; 2],
+    transpose: bool,
+}
+
+impl From<Orientation> for Turn {
+    fn from(orientation: Orientation) -> Self {
+        let tag = orientation.to_exif();
+        Self { reverse: [matches!(tag, 2 | 3 | 7 | 8), matches!(tag, 3 | 4 | 6 | 7)], transpose: tag >= 5 }
+    }
+}
+
+impl Turn {
+    fn swap<T>(self, [x, y]: [T; 2]) -> [T; 2] {
+        if self.transpose { [y, x] } else { [x, y] }
+    }
+
+    pub fn upright_size(self, stored: Size) -> Size {
+        let [width, height] = self.swap(extent(stored));
+        Size { width, height }
+    }
+
+    pub fn stored_window(self, upright: Window, stored: Size) -> Window {
+        let window = self.swap(upright);
+        [X, Y].map(|axis| {
+            if self.reverse[axis] { window[axis].mirrored(extent(stored)[axis]) } else { window[axis] }
+        })
+    }
+
+    pub fn apply(self, stored: Surface) -> Surface {
+        let Surface { origin, step, extent } =
+            stored.reversed_if(X, self.reverse[X]).reversed_if(Y, self.reverse[Y]);
+        Surface { origin, step: self.swap(step), extent: self.swap(extent) }
+    }
+}

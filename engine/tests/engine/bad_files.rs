@@ -1,0 +1,133 @@
+//! A bad file fails its own sample, with the same verdict from either decoder.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use feedmill_engine::{DecodeError, Delivery, JpegDecoder, ReadError, SampleError, Samples};
+use feedmill_pipeline::{Plan, SampleKey, Size};
+use serde_json::json;
+use turbojpeg::Subsamp;
+
+use crate::{decode::progressive, support::*};
+
+const SIZE: Size = Size { width: 72, height: 56 };
+
+fn corner() -> Plan {
+    plan(json!([{"op": "decode"}, {"op": "crop", "size": 8, "top": 0, "left": 0}]))
+}
+
+#[test]
+fn each_broken_file_fails_its_own_sample_and_spares_the_batch() {
+    let good = jpeg(SIZE, 80, Subsamp::Sub2x2);
+    for path in shared_images("broken") {
+        let results = run(&SHADERS, &corner(), &[good.clone(), read(&path), good.clone()]);
+        assert!(results[0].is_ok() && results[0] == results[2]);
+        let expected = match path.file_stem().unwrap().to_str().unwrap() {
+            "claims_60000x60000" => "60000×60000 pixels",
+            "html_page" => "is not a JPEG",
+            "truncated_half" => "truncated",
+            "zero_bytes" => "empty",
+            other => panic!("{other} is new"),
+        };
+        let error = results[1].as_ref().unwrap_err().to_string();
+        assert!(error.contains(expected), "{path:?}: {error}");
+    }
+}
+
+#[test]
+fn a_jpeg_may_lack_its_end_marker_but_no_pixels() {
+    let baseline = jpeg(Size { width: 40, height: 24 }, 60, Subsamp::Sub2x2);
+    for file in [progressive(&baseline), baseline] {
+        let cuts: Vec<_> = (1..=file.len()).map(|len| file.slice(..len)).collect();
+        for engine in [&SHADERS, &LIBRARIES] {
+            let results = run(engine, &corner(), &cuts);
+            let (lacking_pixels, complete) = results.split_at(file.len() - 3);
+            assert!(complete.iter().all(|result| result.is_ok() && *result == complete[2]));
+            assert_eq!(lacking_pixels.iter().position(Result::is_ok), None);
+        }
+    }
+}
+
+#[test]
+fn shaders_and_libjpeg_turbo_agree_on_mutated_files() {
+    let shaders = engine(JpegDecoder::Shader);
+    let mut originals = [(95, Subsamp::Sub2x2), (50, Subsamp::None), (100, Subsamp::Gray)]
+        .map(|(quality, subsampling)| jpeg(SIZE, quality, subsampling))
+        .to_vec();
+    originals.push(with_restarts());
+    let mut dice = Dice::new(3);
+    let mutate = |index: usize| {
+        let mut file = originals[index % originals.len()].to_vec();
+        for _ in 0..dice.roll(1..=3) {
+            // The header is a small part of the file, so half of the cases aim at it.
+            let at = dice.roll(2..=if index % 8 < 4 { 630 } else { file.len() as i64 - 1 }) as usize;
+            match dice.roll(0..=5) {
+                0 => drop(file.remove(at)),
+                1 => file.insert(at, dice.pick(&[0, 0xFF, 0xD0, 0xD9])),
+                2 => file[at] = dice.roll(0..=255) as u8,
+                _ => file[at] ^= 1 << dice.roll(0..=7),
+            }
+        }
+        Bytes::from(file)
+    };
+    let files: Vec<_> = (0..1600).map(mutate).collect();
+    let whole = plan(json!([{"op": "decode"}, {"op": "crop", "size": [SIZE.height, SIZE.width]}]));
+    let reference = run(&LIBRARIES, &whole, &files);
+    for (index, ours) in run(&shaders, &whole, &files).iter().enumerate() {
+        assert!(
+            *ours == reference[index],
+            "file {index}: {:?}, not {:?}",
+            ours.as_ref().err(),
+            reference[index].as_ref().err()
+        );
+    }
+    let stats = shaders.stats();
+    assert!(stats.shader_decodes > 200 && stats.fallbacks > 100, "both ways should be tried: {stats:?}");
+}
+
+/// Three copies of a picture one MCU high, joined by restart markers.
+fn with_restarts() -> Bytes {
+    let row = jpeg(Size { width: SIZE.width, height: 16 }, 85, Subsamp::Sub2x2);
+    let find = |marker: u8| row.windows(2).position(|pair| pair == [0xFF, marker]).unwrap();
+    let (scan_header, data) = (&row[find(0xDA)..][..14], &row[find(0xDA) + 14..row.len() - 2]);
+    let interval = [0xFF, 0xDD, 0, 4, 0, SIZE.width.div_ceil(16) as u8];
+    let parts = [
+        &row[..find(0xDA)],
+        &interval,
+        scan_header,
+        data,
+        &[0xFF, 0xD0],
+        data,
+        &[0xFF, 0xD1],
+        data,
+        &[0xFF, 0xD9],
+    ];
+    let mut file = parts.concat();
+    file[find(0xC0) + 6] = 48;
+    file.into()
+}
+
+#[test]
+fn storage_failures_and_huge_files_are_told_apart() {
+    struct Store;
+    impl Samples for Store {
+        fn count(&self) -> usize {
+            2
+        }
+        fn key(&self, index: usize) -> SampleKey {
+            key(index)
+        }
+        fn size(&self, index: usize) -> u64 {
+            [100, 1 << 40][index]
+        }
+        fn read(&self, _: usize, _: &mut Vec<u8>) -> Result<(), ReadError> {
+            Err("the disk is gone".into())
+        }
+    }
+    let program = LIBRARIES.compile(corner(), Delivery::Compact).unwrap();
+    let results = pollster::block_on(LIBRARIES.run(program, Arc::new(Store))).unwrap();
+    assert!(
+        matches!(&results[0], Err(SampleError::Unreadable(error)) if error.to_string() == "the disk is gone")
+    );
+    assert!(matches!(results[1], Err(SampleError::Undecodable(DecodeError::TooManyBytes(_)))));
+}
