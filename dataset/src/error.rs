@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::limits;
+use crate::{ListProblem, limits};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -43,6 +43,68 @@ pub enum Error {
     Resized { place: String, indexed: u64, found: u64 },
     #[error("{place} has {size} bytes, past the limit of {limit}; remove it or make it smaller")]
     TooLarge { place: String, size: u64, limit: u64 },
+    #[error("{place} has been written again since it was indexed; restore it, or index the dataset again")]
+    Rewritten { place: String },
+    #[error("{place} refers to bytes outside its file; the file or its manifest is damaged")]
+    PastEnd { place: String },
+    #[error("a batch would fetch more than {} bytes; use smaller batches", limits::BATCH_BYTES)]
+    HugeBatch,
+    #[error("the cache in {place} is in use by another process; give each worker a folder of its own")]
+    CacheInUse { place: String },
+
+    #[error("cannot use the URL {place}: {cause}")]
+    BadUrl { place: String, cause: &'static str },
+    #[error("cannot set up the store of {place}: {cause}; check its AWS_, GOOGLE_ or AZURE_ variables")]
+    StoreSettings { place: String, cause: Box<dyn std::error::Error + Send + Sync> },
+    #[error(
+        "{place} redirects outside the data roots; add the place that it leads to as another --data-root"
+    )]
+    RedirectOutside { place: String },
+    #[error("the server of {place} does not answer range requests, which shards need; use one that does")]
+    NoRanges { place: String },
+
+    #[error("{place}, line {line}: {problem}")]
+    List { place: String, line: u64, problem: ListProblem },
+    #[error(
+        "{place}: the label {label:?} is not a whole number; make the labels all whole numbers or all names, or give a class map"
+    )]
+    BadLabel { place: String, label: String },
+    #[error("the classes {:?} ({}) and {:?} ({}) look like one; spell them the same, or give a class map that has both", names[0], places[0], names[1], places[1])]
+    AlikeClasses { places: [String; 2], names: [String; 2] },
+    #[error("{place} holds {what}; choose with a pattern, such as train-*.parquet or *.jpg")]
+    MixedFolder { place: String, what: &'static str },
+    #[error("{place} names more than {} files, or is too long; name their folder instead", limits::SHARDS)]
+    TooManyShards { place: String },
+    #[error("{place} is not a tar or Parquet shard; a pattern names shards or images")]
+    NotShards { place: String },
+    #[error(
+        "{place} is a {format} file, which cannot be read sample by sample; unpack it, or save a list as CSV"
+    )]
+    Packed { place: String, format: &'static str },
+    #[error("{place} is not a whole tar file: {cause}; copy it again")]
+    BadTar { place: String, cause: String },
+    #[error("{place}: the sample {key:?} {problem}")]
+    BadTarSample { place: String, key: String, problem: String },
+    #[error("cannot read {place} as Parquet: {cause}; copy it again, or rewrite it with snappy or zstd")]
+    BadParquet { place: String, cause: String },
+    #[error(
+        "{place} has a row group of more than {} bytes or {} rows; write it with a smaller row_group_size, such as 100",
+        limits::ROW_GROUP_BYTES,
+        limits::ROW_GROUP_ROWS
+    )]
+    HugeRowGroup { place: String },
+    #[error("{place} has no clear {role} column; set {role}_field to one of {columns:?}")]
+    NoColumn { place: String, role: &'static str, columns: Vec<String> },
+    #[error("{place} holds no image bytes; write it with the images embedded, or give their paths as a list")]
+    ImagesNotEmbedded { place: String },
+    #[error("{place} has other columns or classes than the first shard; name shards of one dataset")]
+    OtherSchema { place: String },
+    #[error(
+        "the manifest {place} has other labels than the class map; index the dataset again with that map"
+    )]
+    ManifestClasses { place: String },
+    #[error("cannot start threads for indexing: {0}")]
+    Threads(rayon::ThreadPoolBuildError),
 
     #[error("{place} holds no samples; name a folder of images or of class folders, a list, or shards")]
     NoSamples { place: String },
@@ -94,14 +156,15 @@ pub enum Error {
 impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::OutsideRoots { .. } => ErrorKind::Denied,
+            Self::OutsideRoots { .. } | Self::RedirectOutside { .. } => ErrorKind::Denied,
+            Self::List { problem: ListProblem::File(error), .. } => error.kind(),
             Self::Read { cause, .. } | Self::Write { cause, .. } => match cause.kind() {
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
                 io::ErrorKind::PermissionDenied => ErrorKind::Denied,
                 _ => ErrorKind::Storage,
             },
-            Self::Resized { .. } => ErrorKind::Changed,
-            Self::Cancelled => ErrorKind::Storage,
+            Self::Resized { .. } | Self::Rewritten { .. } => ErrorKind::Changed,
+            Self::Cancelled | Self::Threads(_) => ErrorKind::Storage,
             _ => ErrorKind::Invalid,
         }
     }

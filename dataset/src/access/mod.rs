@@ -4,9 +4,11 @@
 //! A refusal is the same whether or not the path exists.
 
 mod root;
+mod url;
 
 use std::{
     ffi::OsStr,
+    fmt,
     fs::File,
     os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
@@ -16,28 +18,67 @@ use std::{
 use rustix::fs::{FileType, Mode, OFlags, Stat};
 
 use self::root::Root;
-use crate::{Error, Result, error::show};
+pub use self::url::is_url;
+pub(crate) use self::url::{Provider, Url, unescape};
+use crate::{
+    Error, Result, StoreOptions,
+    error::show,
+    storage::{Remote, Stores},
+};
 
 /// `NONBLOCK` makes opening a FIFO return at once; it has no effect on files and folders.
 const READ: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 /// What may be read. Clones are cheap.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Access {
     /// `None` allows everything.
     roots: Option<Arc<[Root]>>,
+    stores: Arc<Stores>,
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter
+            .debug_struct("Access")
+            .field("folders", &self.roots)
+            .field("urls", &self.stores.roots)
+            .finish()
+    }
 }
 
 impl Access {
     /// Reads whatever this process's user can.
     pub fn unrestricted() -> Self {
-        Self { roots: None }
+        Self { roots: None, stores: Stores::new(StoreOptions::default(), None).into() }
     }
 
-    /// Reads only under `roots`, with symlinks and `..` resolved. No roots allow nothing.
+    /// Reads only under `roots`: folders, with symlinks and `..` resolved, and URLs. No roots allow nothing.
     pub fn under(roots: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Result<Self> {
-        let roots = roots.into_iter().map(|root| Root::new(Path::new(&root))).collect::<Result<_>>()?;
-        Ok(Self { roots: Some(roots) })
+        let (mut folders, mut urls) = (Vec::new(), Vec::new());
+        for root in roots {
+            match root.as_ref().to_str().filter(|root| is_url(root)) {
+                Some(url) => urls.push(Url::parse(&unescape(url)?)?),
+                None => folders.push(Root::new(Path::new(&root))?),
+            }
+        }
+        Ok(Self {
+            roots: Some(folders.into()),
+            stores: Stores::new(StoreOptions::default(), Some(urls.into())).into(),
+        })
+    }
+
+    /// Replaces the settings for object stores, which otherwise come from the environment.
+    pub fn with_store_options(self, options: StoreOptions) -> Self {
+        Self { stores: Stores::new(options, self.stores.roots.clone()).into(), ..self }
+    }
+
+    pub(crate) fn has_roots(&self) -> bool {
+        self.roots.is_some()
+    }
+
+    pub(crate) fn remote(&self, location: &[u8]) -> Result<Remote> {
+        Remote::new(&self.stores, location)
     }
 
     /// Opens a file or folder of any type, without blocking.

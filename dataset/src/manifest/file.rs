@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 use prost::Message;
 
-use super::{Digest, Header, Manifest, Rows, rows};
+use super::{Digest, Header, Manifest, Rows, folder_of, locate, rows};
 use crate::{Error, Result, error::show};
 
 pub(crate) const MAGIC: &[u8] = b"\x89FEEDMILL MANIFEST\n";
@@ -18,6 +18,8 @@ const VERSION: u32 = 1;
 
 impl Manifest {
     /// Writes the manifest. The file appears whole or not at all. Blocks.
+    ///
+    /// Saved in the dataset's folder or above it, the manifest can be moved or uploaded with the data.
     pub fn save(&self, path: &Path) -> Result<()> {
         let save = || -> io::Result<()> {
             let path = std::path::absolute(path)?;
@@ -25,7 +27,11 @@ impl Manifest {
             // The umask applies, as to any new file.
             let mut file =
                 tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            self.write_to(&mut file)?;
+            let base = &self.header.base;
+            let relative = base
+                .strip_prefix(folder_of(path.as_os_str().as_bytes()))
+                .filter(|rest| !rest.starts_with(b"/"));
+            self.write_with_base(relative.unwrap_or(base), &mut file)?;
             file.as_file().sync_all()?;
             file.persist(&path)?;
             Ok(())
@@ -35,7 +41,11 @@ impl Manifest {
 
     /// Writes what [`Manifest::from_bytes`] reads.
     pub fn write_to(&self, writer: &mut impl Write) -> io::Result<()> {
-        let header = self.header.encode_to_vec();
+        self.write_with_base(&self.header.base, writer)
+    }
+
+    fn write_with_base(&self, base: &[u8], writer: &mut impl Write) -> io::Result<()> {
+        let header = Header { base: base.into(), ..self.header.clone() }.encode_to_vec();
         let mut start = [MAGIC, &VERSION.to_le_bytes(), checksum(&header, self.digest).as_bytes()].concat();
         rows::put_bytes(&header, &mut start);
         writer.write_all(&start)?;
@@ -44,27 +54,35 @@ impl Manifest {
 
     /// Reads a manifest of the caller's own, whatever the data roots. Blocks.
     pub fn load(path: &Path) -> Result<Self> {
-        let place = path.as_os_str().as_bytes();
-        Self::from_bytes(fs::read(path).map_err(|cause| Error::read(place, cause))?.into(), &show(place))
+        let failed = |cause| Error::read(path.as_os_str().as_bytes(), cause);
+        let path = std::path::absolute(path).map_err(failed)?;
+        Self::from_stored(fs::read(&path).map_err(failed)?.into(), path.as_os_str().as_bytes())
     }
 
-    /// Reads a stored manifest, which messages call `place`.
+    /// Reads a manifest that is stored at `place`, a path or URL.
     pub fn from_bytes(bytes: Bytes, place: &str) -> Result<Self> {
-        let damaged = || Error::DamagedManifest { place: place.into() };
+        Self::from_stored(bytes, place.as_bytes())
+    }
+
+    pub(crate) fn from_stored(bytes: Bytes, location: &[u8]) -> Result<Self> {
+        let damaged = || Error::DamagedManifest { place: show(location) };
         let (version, rest) =
             bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
         match u32::from_le_bytes(*version) {
-            VERSION => decode(bytes.slice_ref(rest)).ok_or_else(damaged),
-            version => Err(Error::ManifestVersion { place: place.into(), version }),
+            VERSION => decode(bytes.slice_ref(rest), folder_of(location)).ok_or_else(damaged),
+            version => Err(Error::ManifestVersion { place: show(location), version }),
         }
     }
 }
 
-fn decode(bytes: Bytes) -> Option<Manifest> {
+fn decode(bytes: Bytes, folder: &[u8]) -> Option<Manifest> {
     let (stored_checksum, mut rest) = bytes.split_first_chunk()?;
     let encoded_header = rows::take_bytes(&mut rest)?;
-    let header = Header::decode(encoded_header).ok()?;
-    let rows = Rows::from_packed(bytes.slice_ref(rest), |_| true)?;
+    let mut header = Header::decode(encoded_header).ok()?;
+    header.base = locate(folder, &header.base);
+    let rows = Rows::from_packed(bytes.slice_ref(rest))?;
+    let in_blocks = header.blocks.iter().try_fold(0u64, |sum, block| sum.checked_add(block.rows))?;
+    (header.blocks.is_empty() || in_blocks == rows.len()).then_some(())?;
     let manifest = Manifest::new(header, rows);
     let whole = checksum(encoded_header, manifest.digest) == Digest::from_bytes(*stored_checksum);
     (whole && !manifest.is_empty()).then_some(manifest)

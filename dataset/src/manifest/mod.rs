@@ -1,12 +1,19 @@
 //! The manifest: an immutable table of a dataset's samples, named by a digest.
 
 mod file;
+mod parts;
 mod rows;
 
 use std::{fmt, iter};
 
-pub(crate) use self::rows::{Entry, Rows, RowsBuilder};
-use crate::{Access, Dataset, Progress, Result, Sample, progress::Tally, source};
+use feedmill_proto::v1::{self, ParquetCell, TarMember, part::Place};
+
+pub(crate) use self::{
+    file::MAGIC,
+    parts::{KEY_SEPARATOR, Part},
+    rows::{Entry, Rows, RowsBuilder},
+};
+use crate::{Access, Dataset, Progress, Result, Sample, error::show, is_url, progress::Tally, source};
 
 /// A BLAKE3 hash. It prints as hexadecimal.
 pub type Digest = blake3::Hash;
@@ -27,6 +34,41 @@ pub(crate) struct Header {
     pub base: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
     pub classes: Vec<Class>,
+    /// Changes when files are written again. The digest leaves it out, as a copy has another.
+    #[prost(fixed64, tag = "3")]
+    pub generation: u64,
+    /// Parquet's columns: first the image, then the fields.
+    #[prost(message, repeated, tag = "4")]
+    pub columns: Vec<Column>,
+    /// The runs of rows that can only be read together. Empty if any row can be read alone.
+    #[prost(message, repeated, tag = "5")]
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub(crate) struct Column {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(uint32, tag = "2")]
+    pub index: u32,
+}
+
+#[derive(Clone, Copy, prost::Message)]
+pub(crate) struct Block {
+    #[prost(uint64, tag = "1")]
+    pub rows: u64,
+    #[prost(uint64, tag = "2")]
+    pub bytes: u64,
+}
+
+/// A location up to and including its last slash.
+pub(crate) fn folder_of(location: &[u8]) -> &[u8] {
+    &location[..memchr::memrchr(b'/', location).map_or(0, |slash| slash + 1)]
+}
+
+/// The location of a path that may be relative to `base`.
+pub(crate) fn locate(base: &[u8], path: &[u8]) -> Vec<u8> {
+    if path.starts_with(b"/") || is_url(path) { path.into() } else { [base, path].concat() }
 }
 
 pub struct Manifest {
@@ -76,14 +118,53 @@ impl Manifest {
     pub fn sample(&self, row: u64) -> Sample {
         let mut cursor = self.rows.seek(row);
         let entry = cursor.next().expect("the row is in the manifest");
-        Sample {
+        let mut file_and_key = entry.path.splitn(2, |&byte| byte == KEY_SEPARATOR);
+        let (file, key) = (file_and_key.next().unwrap_or_default(), file_and_key.next().unwrap_or_default());
+        let mut sample = Sample {
             id: row,
             label: entry.label,
-            location: [&self.header.base, entry.path].concat().into(),
+            location: locate(&self.header.base, file).into(),
             file_size: entry.file_size,
             size: entry.file_size,
+            generation: self.header.generation,
             ..Sample::default()
+        };
+        let mut packed = entry.parts;
+        while let Some(part) = Part::unpack(&mut packed) {
+            self.add_part(&mut sample, key, part);
         }
+        sample
+    }
+
+    fn add_part(&self, sample: &mut Sample, key: &[u8], part: Part) {
+        let mut add = |name: String, image_size: Option<u64>, place| {
+            let part = v1::Part { place: Some(place) };
+            match image_size.filter(|_| sample.part.is_none()) {
+                Some(size) => (sample.part, sample.size) = (Some(part), size),
+                None => drop(sample.fields.insert(name, part)),
+            }
+        };
+        match part {
+            Part::Inline { name, value } => add(show(name), None, Place::Inline(value.to_vec().into())),
+            Part::Member { extension, offset, size, header_hash } => {
+                let member =
+                    TarMember { name: [key, b".", extension].concat().into(), offset, size, header_hash };
+                add(show(extension).to_lowercase(), Some(size), Place::Member(member));
+            }
+            Part::Cell { row_group, row, size } => {
+                for column in &self.header.columns {
+                    add(
+                        column.name.clone(),
+                        Some(size),
+                        Place::Cell(ParquetCell { row_group, column: column.index, row }),
+                    );
+                }
+            }
+        }
+    }
+
+    pub(crate) fn blocks(&self) -> &[Block] {
+        &self.header.blocks
     }
 }
 

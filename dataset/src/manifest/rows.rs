@@ -61,15 +61,15 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// Takes rows from a file, unless one of them is malformed or fails `check`.
-    pub fn from_packed(packed: Bytes, mut check: impl FnMut(Entry) -> bool) -> Option<Self> {
+    /// Takes rows from a file, unless one of them is malformed.
+    pub fn from_packed(packed: Bytes) -> Option<Self> {
         let (mut cursor, mut group_starts, mut len) = (Cursor::new(&packed), Vec::new(), 0u64);
         while !cursor.rest.is_empty() {
             if len.is_multiple_of(GROUP) {
                 group_starts.push(packed.len() - cursor.rest.len());
                 cursor.path.clear();
             }
-            check(cursor.next()?).then_some(())?;
+            cursor.next()?;
             len += 1;
         }
         Some(Self { packed, group_starts, len })

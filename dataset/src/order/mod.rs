@@ -3,6 +3,7 @@
 //! That is a pure function of the manifest, the sampling options, the seed and the epoch. It does not
 //! depend on the batch size or the world size, and it never changes between releases.
 
+mod blocks;
 mod random;
 mod schedule;
 mod weights;
@@ -10,8 +11,8 @@ mod weights;
 use std::sync::Arc;
 
 pub use self::schedule::{Row, Schedule};
-use self::{random::Key, weights::Weights};
-use crate::{Digest, Error, Manifest, Result, Sampling, limits};
+use self::{blocks::Layout, random::Key, weights::Weights};
+use crate::{Digest, Error, Manifest, Result, Sampling, limits, manifest::Block};
 
 /// The order of every epoch of a job. Clones are cheap.
 #[derive(Clone)]
@@ -28,6 +29,7 @@ pub struct Order {
 enum Method {
     InOrder,
     Shuffled,
+    ShuffledInBlocks(Vec<Block>),
     Uniform,
     Weighted(Weights),
     WeightedOnce(Weights),
@@ -57,7 +59,8 @@ impl Order {
         hasher.update(manifest.digest().as_bytes()).update(method.name().as_bytes());
         let given = sampling.rows.iter().flat_map(|rows| rows.ids.iter().copied());
         let weights = sampling.weights.iter().map(|weight| weight.to_bits());
-        for word in [seed, repeats, len].into_iter().chain(given).chain(weights) {
+        let blocks = manifest.blocks().iter().flat_map(|block| [block.rows, block.bytes]);
+        for word in [seed, repeats, len].into_iter().chain(given).chain(weights).chain(blocks) {
             hasher.update(&word.to_le_bytes());
         }
         Ok(Self { method: Arc::new(method), population, repeats, len, seed, digest: hasher.finalize() })
@@ -73,14 +76,18 @@ impl Order {
         self.digest
     }
 
-    /// Immediate, except that weights without replacement sort the rows. Keep it for the whole epoch.
+    /// Keep it for the whole epoch: it may have to sort weighted rows or lay out Parquet's row groups.
     pub fn epoch(&self, epoch: u64) -> Epoch {
         let key = Key::new("epoch", &[self.seed, epoch]);
         let drawn = match &*self.method {
             Method::WeightedOnce(weights) => weights.draw_all(key),
             _ => Vec::new(),
         };
-        Epoch { order: self.clone(), epoch, key, drawn: Arc::new(drawn) }
+        let layout = match &*self.method {
+            Method::ShuffledInBlocks(blocks) => Layout::new(blocks, Key::new("blocks", &[self.seed, epoch])),
+            _ => Layout::default(),
+        };
+        Epoch { order: self.clone(), epoch, key, drawn: Arc::new(drawn), layout: Arc::new(layout) }
     }
 }
 
@@ -94,7 +101,10 @@ impl Method {
             },
             (Some(_), ..) => return Err(Error::RowsAndDraws),
             (None, [], true) => Self::Uniform,
-            (None, [], false) if sampling.shuffle() => Self::Shuffled,
+            (None, [], false) if sampling.shuffle() => match manifest.blocks() {
+                [] => Self::Shuffled,
+                blocks => Self::ShuffledInBlocks(blocks.into()),
+            },
             (None, [], false) => Self::InOrder,
             (None, weights, true) => Self::Weighted(Weights::new(weights, rows)?),
             (None, weights, false) => Self::WeightedOnce(Weights::new(weights, rows)?),
@@ -106,6 +116,7 @@ impl Method {
         match self {
             Self::InOrder => "in order.",
             Self::Shuffled => "shuffled.",
+            Self::ShuffledInBlocks(_) => "shuffled in blocks.",
             Self::Uniform => "uniform.",
             Self::Weighted(_) => "weighted.",
             Self::WeightedOnce(_) => "weighted once.",
@@ -121,6 +132,7 @@ pub struct Epoch {
     epoch: u64,
     key: Key,
     drawn: Arc<Vec<u64>>,
+    layout: Arc<Layout>,
 }
 
 impl Epoch {
@@ -136,6 +148,7 @@ impl Epoch {
         match &*self.order.method {
             Method::InOrder => index,
             Method::Shuffled => self.key.at(pass).permute(index, population),
+            Method::ShuffledInBlocks(_) => self.layout.row(index, self.key.at(pass)),
             Method::Uniform => self.key.at(draw).below(population),
             Method::Weighted(weights) => weights.draw(self.key.at(draw)),
             Method::WeightedOnce(_) => self.drawn[index as usize],

@@ -1,30 +1,171 @@
 //! Turns what a location holds into a manifest.
 
+mod bucket;
 mod classes;
 mod folder;
+mod list;
 mod names;
+mod parquet;
+mod pattern;
+mod table;
+mod tar;
+mod walk;
 
-use std::{os::unix::ffi::OsStringExt, panic};
+use std::os::unix::ffi::OsStringExt;
 
-use crate::{Access, Dataset, Error, Manifest, Result, progress::Tally};
+use futures::{StreamExt, TryStreamExt, stream};
+use rustix::fs::FileType;
 
-pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> Result<Manifest> {
-    let (dataset, access) = (dataset.clone(), access.clone());
-    blocking(move || {
-        let location = dataset.location.as_bytes();
-        access.open(location)?;
-        let path = std::path::absolute(&dataset.location).map_err(|cause| Error::read(location, cause))?;
-        folder::index(path.join("").into_os_string().into_vec(), &dataset, &access, &tally)
-    })
-    .await
+pub use self::list::ListProblem;
+use self::{folder::Content, table::Table};
+use crate::{
+    Access, Dataset, Error, ErrorKind, Manifest, Result,
+    access::{file_type, unescape},
+    error::show,
+    is_url, limits,
+    manifest::{Entry, MAGIC, folder_of},
+    progress::Tally,
+    storage::Object,
+    tasks::blocking,
+};
+
+/// How many shards are indexed at a time.
+const SHARDS_AT_ONCE: usize = 32;
+
+/// What every source needs. Clones go to other threads.
+#[derive(Clone)]
+struct Indexing {
+    dataset: std::sync::Arc<Dataset>,
+    access: Access,
+    tally: Tally,
 }
 
-/// Runs work that waits for a disk, or computes for long, away from the async threads.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| match error.try_into_panic() {
-        Ok(payload) => panic::resume_unwind(payload),
-        Err(_) => Err(Error::Cancelled),
-    })
+pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> Result<Manifest> {
+    let job = Indexing { dataset: dataset.clone().into(), access: access.clone(), tally };
+    let location = job.whole_location()?;
+    let manifest = if job.is_folder(&location).await? {
+        let base = if location.ends_with(b"/") { location } else { [&location[..], b"/"].concat() };
+        let tree =
+            if is_url(&base) { bucket::list(&job, &base).await? } else { walk::list(&job, &base).await? };
+        let dataset = job.dataset.clone();
+        match blocking(move || tree.content(base, &dataset)).await? {
+            Content::Images(manifest) => manifest,
+            Content::Shards(shards) => job.index_files(shards).await?,
+        }
+    } else {
+        job.index_files(pattern::expand(&job, location).await?).await?
+    };
+    if manifest.is_empty() { Err(job.no_samples()) } else { Ok(manifest) }
+}
+
+impl Indexing {
+    fn no_samples(&self) -> Error {
+        Error::NoSamples { place: self.dataset.location.clone() }
+    }
+
+    /// A relative path means something only to a caller in this process, which has no data roots.
+    fn whole_location(&self) -> Result<Vec<u8>> {
+        let location = &self.dataset.location;
+        if is_url(location) || self.access.has_roots() {
+            return unescape(location);
+        }
+        let path = std::path::absolute(location).map_err(|cause| Error::read(location.as_bytes(), cause))?;
+        Ok(path.into_os_string().into_vec())
+    }
+
+    async fn is_folder(&self, location: &[u8]) -> Result<bool> {
+        let is_pattern = pattern::is_pattern(location);
+        if !is_url(location) {
+            let (access, location) = (self.access.clone(), location.to_vec());
+            return match blocking(move || access.open(&location)).await {
+                Ok((_, stat)) => Ok(file_type(&stat) == FileType::Directory),
+                Err(_) if is_pattern => Ok(false),
+                Err(error) => Err(error),
+            };
+        }
+        if is_pattern {
+            return Ok(false);
+        }
+        let remote = self.access.remote(location)?;
+        if location.ends_with(b"/") || remote.key().as_ref().is_empty() {
+            return Ok(true);
+        }
+        match remote.head().await {
+            // Some stores keep an empty object for each folder.
+            Ok(meta) => Ok(meta.size == 0 && remote.is_bucket()),
+            Err(error) if error.kind() == ErrorKind::NotFound && remote.is_bucket() => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The first file tells what they all are.
+    async fn index_files(&self, files: Vec<Vec<u8>>) -> Result<Manifest> {
+        let first =
+            Object::find(&self.access, files.first().ok_or_else(|| self.no_samples())?.clone().into())
+                .await?;
+        if names::is_image(&first.location) {
+            let images = self.each_file(files, |job, object, base| async move {
+                let mut table = Table::new(&object);
+                if names::is_image(&object.location) {
+                    table.push(
+                        Entry { path: &object.location[base..], file_size: object.size, ..Entry::default() },
+                        None,
+                    );
+                    job.tally.add(1)?;
+                }
+                Ok(table)
+            });
+            return images.await;
+        }
+        let start = first.read_start().await?;
+        if start.starts_with(b"PAR1") || names::has_extension(&first.location, &["parquet"]) {
+            self.each_file(files, parquet::index).await
+        } else if let Some(format) = names::packed_format(&start) {
+            Err(Error::Packed { place: first.place(), format })
+        } else if start.get(257..262) == Some(b"ustar") || names::has_extension(&first.location, &["tar"]) {
+            self.each_file(files, tar::index).await
+        } else if files.len() > 1 {
+            Err(Error::NotShards { place: first.place() })
+        } else if first.size > limits::LIST_BYTES {
+            Err(Error::TooLarge { place: first.place(), size: first.size, limit: limits::LIST_BYTES })
+        } else if start.starts_with(MAGIC) {
+            self.open_manifest(first).await
+        } else {
+            list::index(self, first).await
+        }
+    }
+
+    /// Indexes files concurrently. `index` also gets the length of the folder that they share.
+    async fn each_file<F>(&self, files: Vec<Vec<u8>>, index: fn(Self, Object, usize) -> F) -> Result<Manifest>
+    where
+        F: Future<Output = Result<Table>> + Send,
+    {
+        let shared = files.iter().fold(&files[0][..], |shared, file| {
+            &shared[..shared.iter().zip(file).take_while(|(a, b)| a == b).count()]
+        });
+        let base = folder_of(shared).to_vec();
+        let length = base.len();
+        let tables = stream::iter(files).map(|file| {
+            let job = self.clone();
+            async move {
+                let object = Object::find(&job.access, file.into()).await?;
+                index(job, object, length).await
+            }
+        });
+        let tables: Vec<_> = tables.buffered(SHARDS_AT_ONCE).boxed().try_collect().await?;
+        let dataset = self.dataset.clone();
+        blocking(move || table::join(base, tables, &dataset)).await
+    }
+
+    async fn open_manifest(&self, object: Object) -> Result<Manifest> {
+        let bytes = object.read(0..object.size).await?;
+        let manifest = blocking(move || Manifest::from_stored(bytes, &object.location)).await?;
+        let given = &self.dataset.class_map;
+        let same = |class: &crate::Class| given.get(&class.name) == Some(&class.label);
+        if !given.is_empty() && (manifest.classes().is_empty() || !manifest.classes().iter().all(same)) {
+            return Err(Error::ManifestClasses { place: show(self.dataset.location.as_bytes()) });
+        }
+        self.tally.add(manifest.len() as usize)?;
+        Ok(manifest)
+    }
 }

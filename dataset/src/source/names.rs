@@ -29,13 +29,47 @@ pub(super) fn is_litter(name: &[u8]) -> bool {
         || LITTER.iter().any(|litter| litter.as_bytes() == name)
 }
 
+/// The usual names of a column of labels, the likeliest first.
+pub(super) const LABEL_COLUMNS: [&str; 9] =
+    ["label", "labels", "label_id", "class_id", "class", "cls", "target", "category", "class_name"];
+
+pub(super) fn is_one_of<'a>(name: &[u8], choices: impl IntoIterator<Item = &'a str>) -> bool {
+    choices.into_iter().any(|choice| name.eq_ignore_ascii_case(choice.as_bytes()))
+}
+
 pub(super) fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
-    let Some(dot) = name.iter().rposition(|&byte| byte == b'.') else { return false };
-    extensions.iter().any(|extension| name[dot + 1..].eq_ignore_ascii_case(extension.as_bytes()))
+    memchr::memrchr(b'.', name).is_some_and(|dot| is_one_of(&name[dot + 1..], extensions.iter().copied()))
+}
+
+pub(super) fn is_image_extension(extension: &[u8]) -> bool {
+    is_one_of(extension, IMAGE_EXTENSIONS)
 }
 
 pub(super) fn is_image(name: &[u8]) -> bool {
     has_extension(name, &IMAGE_EXTENSIONS)
+}
+
+pub(super) fn is_shard(name: &[u8]) -> bool {
+    has_extension(name, &["tar", "parquet"])
+}
+
+/// The compressed format that a file starts like. None of them can be read sample by sample.
+pub(super) fn packed_format(start: &[u8]) -> Option<&'static str> {
+    let formats: [(&[u8], _); 4] = [
+        (b"\x1f\x8b", "gzip"),
+        (b"\x28\xb5\x2f\xfd", "zstd"),
+        (b"\xfd7zXZ", "xz"),
+        (b"PK\x03\x04", "zip or spreadsheet"),
+    ];
+    formats.into_iter().find_map(|(magic, format)| start.starts_with(magic).then_some(format))
+}
+
+/// The split that the last such word of a path names.
+pub(super) fn split_of(path: &[u8]) -> Option<usize> {
+    const SPLITS: [&[&str]; 3] =
+        [&["train", "training"], &["val", "valid", "validation", "dev"], &["test", "testing"]];
+    let mut words = path.rsplit(|byte| !byte.is_ascii_alphabetic());
+    words.find_map(|word| SPLITS.iter().position(|split| is_one_of(word, split.iter().copied())))
 }
 
 /// Python compares names by code point, and reads a byte that is not UTF-8 as a lone surrogate.

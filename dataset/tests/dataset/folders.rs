@@ -102,3 +102,32 @@ async fn a_saved_manifest_reads_back_and_any_damage_is_noticed() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_tree_of_awkward_names_is_listed_exactly_as_by_torchvision() {
+    let dir = written_by_python("odd_folders");
+    let listed: Vec<(Vec<u8>, Option<i64>)> =
+        serde_json::from_slice(&fs::read(dir.path().join("listed.json")).unwrap()).unwrap();
+    let manifest = index(dir.path().join("tree")).await.unwrap();
+    let base = dir.path().as_os_str().len() + 1;
+    let found: Vec<_> =
+        samples(&manifest).iter().map(|sample| (sample.location[base..].to_vec(), sample.label)).collect();
+    assert!(listed.len() > 300 && found == listed);
+}
+
+#[tokio::test]
+async fn a_saved_manifest_is_a_dataset_that_moves_with_its_files_and_ignores_new_ones() {
+    let dir = tree(["old/a/1.jpg", "old/b/2.jpg"]);
+    let manifest = index(dir.path().join("old")).await.unwrap();
+    let expected = contents(&manifest).await;
+    manifest.save(&dir.path().join("old/saved")).unwrap();
+    fs::rename(dir.path().join("old"), dir.path().join("new")).unwrap();
+    fs::write(dir.path().join("new/a/0.jpg"), "added").unwrap();
+    let saved = dataset(dir.path().join("new/saved"));
+    assert_eq!(contents(&index_with(&saved, &Access::unrestricted()).await.unwrap()).await, expected);
+    let relabelled = Dataset { class_map: [("a".into(), 1), ("b".into(), 0)].into(), ..saved };
+    assert_fails(
+        index_with(&relabelled, &Access::unrestricted()).await,
+        &["other labels than the class map"],
+    );
+}

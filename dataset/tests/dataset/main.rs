@@ -1,4 +1,9 @@
 mod access;
 mod folders;
+mod lists;
 mod order;
+mod parquet;
+mod remote;
+mod same_dataset;
 mod support;
+mod tar;

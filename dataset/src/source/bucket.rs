@@ -1,0 +1,94 @@
+//! Lists a prefix of an object store as a tree of folders, its subfolders concurrently.
+
+use std::collections::HashMap;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use object_store::{ObjectMeta, path::Path};
+
+use super::{
+    Indexing,
+    folder::{Folder, Tree},
+    names,
+};
+use crate::{
+    Result,
+    manifest::{Entry, RowsBuilder},
+    storage::{self, Remote},
+};
+
+const PREFIXES_AT_ONCE: usize = 64;
+
+pub(super) async fn list(job: &Indexing, base: &[u8]) -> Result<Tree> {
+    let remote = &job.access.remote(base)?;
+    let children = remote.children().await?;
+    let mut top = Found::new(job, remote);
+    children.objects.into_iter().try_for_each(|object| top.add(object))?;
+
+    let prefixes: Vec<_> =
+        children.common_prefixes.into_iter().filter(|prefix| !is_litter(relative(remote, prefix))).collect();
+    let trees = stream::iter(prefixes).map(|prefix| async move {
+        let mut found = Found::new(job, remote);
+        // It counts as a folder even without images.
+        found.folders.entry(relative(remote, &prefix).into()).or_default();
+        remote.descend(&prefix, |object| found.add(object)).await?;
+        Ok(found.into_tree())
+    });
+    let trees: Result<Vec<_>> = trees.buffer_unordered(PREFIXES_AT_ONCE).boxed().try_collect().await;
+    let mut tree = top.into_tree();
+    for part in trees? {
+        tree.folders.extend(part.folders);
+        tree.generation ^= part.generation;
+    }
+    Ok(tree)
+}
+
+fn relative<'a>(base: &Remote, key: &'a Path) -> &'a str {
+    key.as_ref().strip_prefix(base.key().as_ref()).unwrap_or_default().trim_start_matches('/')
+}
+
+fn is_litter(path: &str) -> bool {
+    path.split('/').any(|segment| names::is_litter(segment.as_bytes()))
+}
+
+struct Found<'a> {
+    job: &'a Indexing,
+    base: &'a Remote,
+    /// The names and sizes of each folder's images and shards.
+    folders: HashMap<String, Vec<(Vec<u8>, u64)>>,
+    generation: u64,
+}
+
+impl<'a> Found<'a> {
+    fn new(job: &'a Indexing, base: &'a Remote) -> Self {
+        Self { job, base, folders: HashMap::new(), generation: 0 }
+    }
+
+    fn add(&mut self, object: ObjectMeta) -> Result<()> {
+        let path = relative(self.base, &object.location);
+        let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let name = name.as_bytes();
+        if is_litter(path) || !(names::is_image(name) || names::is_shard(name)) {
+            return Ok(());
+        }
+        self.folders.entry(folder.into()).or_default().push((name.into(), object.size));
+        self.generation ^= storage::generation(&object);
+        self.job.tally.add(names::is_image(name).into())
+    }
+
+    fn into_tree(self) -> Tree {
+        let folders = self.folders.into_iter().map(|(path, mut files)| {
+            // Keys are UTF-8, whose bytes sort as Python sorts them.
+            files.sort_unstable();
+            let (mut images, mut shards) = (RowsBuilder::default(), Vec::new());
+            for (name, file_size) in files {
+                if names::is_image(&name) {
+                    images.push(Entry { path: &name, file_size, ..Entry::default() });
+                } else {
+                    shards.push(name);
+                }
+            }
+            Folder { path: path.into(), images: images.finish(), shards }
+        });
+        Tree { folders: folders.collect(), generation: self.generation }
+    }
+}

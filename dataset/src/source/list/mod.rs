@@ -1,0 +1,160 @@
+//! Lists of paths and labels, as text or CSV. Relative paths start at the list's folder.
+
+mod layout;
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use rayon::prelude::*;
+use tokio::runtime::Handle;
+use unicode_normalization::UnicodeNormalization;
+
+pub use self::layout::ListProblem;
+use self::layout::{Failure, Layout, Line};
+use super::{
+    Indexing, names,
+    table::{self, Table},
+};
+use crate::{
+    Error, ErrorKind, Manifest, Result,
+    access::unescape,
+    is_url,
+    manifest::{Entry, Part, folder_of, locate},
+    storage::Object,
+    tasks::in_parallel,
+};
+
+/// How many lines have their files looked up together.
+const CHUNK: usize = 16_384;
+const REQUESTS_AT_ONCE: usize = 256;
+
+pub(super) async fn index(job: &Indexing, list: Object) -> Result<Manifest> {
+    let bytes = list.read(0..list.size).await?;
+    let (job, runtime) = (job.clone(), Handle::current());
+    in_parallel(move || {
+        let base = folder_of(&list.location);
+        let at_line = |(line, problem)| Error::List { place: list.place(), line, problem };
+        let text = decode(bytes).map_err(at_line)?;
+        let layout = Layout::detect(&text, &job.dataset).map_err(at_line)?;
+        let mut rows =
+            Rows { job: &job, runtime, base, layout: &layout, table: Table::new(&list), is_first: true };
+        let mut lines = layout.lines(&text).filter(|line| !line.as_ref().is_ok_and(is_litter));
+        loop {
+            let chunk: Vec<_> = lines.by_ref().take(CHUNK).collect::<Result<_, _>>().map_err(at_line)?;
+            if chunk.is_empty() {
+                return table::join(base.into(), vec![rows.table], &job.dataset);
+            }
+            rows.add(&chunk).map_err(at_line)?;
+            job.tally.add(chunk.len())?;
+        }
+    })
+    .await
+}
+
+/// UTF-8, or UTF-16 with a byte order mark, and with `\n` for every line end.
+fn decode(bytes: Bytes) -> Result<String, Failure> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    match text.find('\0').or_else(|| text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed)) {
+        Some(at) => Err((text[..at].matches('\n').count() as u64 + 1, ListProblem::NotText)),
+        None => Ok(text),
+    }
+}
+
+/// `find > list.txt` picks these up.
+fn is_litter(line: &Line) -> bool {
+    line.path.rsplit(['/', '\\']).next().is_some_and(|name| names::is_litter(name.as_bytes()))
+}
+
+struct Rows<'a> {
+    job: &'a Indexing,
+    runtime: Handle,
+    base: &'a [u8],
+    layout: &'a Layout,
+    table: Table,
+    is_first: bool,
+}
+
+/// A listed file: its path in the manifest, its size and its generation.
+type Listed = (Vec<u8>, u64, u64);
+
+impl Rows<'_> {
+    fn add(&mut self, lines: &[Line]) -> Result<(), Failure> {
+        let mut parts = Vec::new();
+        for (line, file) in lines.iter().zip(self.look_up(lines)) {
+            let (path, file_size, generation) =
+                file.map_err(|error| (line.number, self.explain(line, error)))?;
+            parts.clear();
+            for (name, value) in self.layout.field_names().zip(&line.fields) {
+                Part::Inline { name: name.as_bytes(), value: value.as_bytes() }.pack(&mut parts);
+            }
+            let entry = Entry { path: &path, file_size, label: None, parts: &parts };
+            self.table.push_line(entry, line.label.as_deref(), Some(line.number));
+            self.table.header.generation = self.table.header.generation.wrapping_add(generation);
+            self.is_first = false;
+        }
+        Ok(())
+    }
+
+    /// The results in order, up to the first failure.
+    fn look_up(&self, lines: &[Line]) -> Vec<Result<Listed>> {
+        // Most lists name local files, which need no trip through the runtime.
+        let local = lines.par_iter().map(|line| {
+            let path = clean_path(&line.path).ok()?;
+            let location = Some(locate(self.base, &path)).filter(|location| !is_url(location))?;
+            Some((path, self.job.access.open_file(&location).ok()?.1, 0))
+        });
+        let mut files = stream::iter(local.collect::<Vec<_>>().into_iter().zip(lines))
+            .map(|(local, line)| async move {
+                match local {
+                    Some(listed) => Ok(listed),
+                    None => self.find_any_form(&line.path).await,
+                }
+            })
+            .buffered(REQUESTS_AT_ONCE);
+        self.runtime.block_on(async {
+            let mut found: Vec<Result<_>> = Vec::new();
+            while found.last().is_none_or(Result::is_ok)
+                && let Some(file) = files.next().await
+            {
+                found.push(file);
+            }
+            found
+        })
+    }
+
+    /// macOS writes an accent as a character of its own, and other systems as part of its letter.
+    async fn find_any_form(&self, path: &str) -> Result<Listed> {
+        let found = self.find(path).await;
+        if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+            for form in [path.nfc().collect::<String>(), path.nfd().collect()] {
+                if form != path
+                    && let Ok(listed) = self.find(&form).await
+                {
+                    return Ok(listed);
+                }
+            }
+        }
+        found
+    }
+
+    async fn find(&self, path: &str) -> Result<Listed> {
+        let path = clean_path(path)?;
+        let object = Object::find(&self.job.access, locate(self.base, &path).into()).await?;
+        Ok((path, object.size, object.generation))
+    }
+
+    fn explain(&self, line: &Line, error: Error) -> ListProblem {
+        let may_be_header =
+            self.is_first && self.layout.skipped == 0 && !names::is_image(line.path.as_bytes());
+        if may_be_header && error.kind() == ErrorKind::NotFound {
+            ListProblem::NotHeader(error.into())
+        } else {
+            ListProblem::File(error.into())
+        }
+    }
+}
+
+/// A list made on Windows has backslashes, and one made by `find .` starts each path with `./`.
+fn clean_path(path: &str) -> Result<Vec<u8>> {
+    if is_url(path) { unescape(path) } else { Ok(path.replace('\\', "/").trim_start_matches("./").into()) }
+}

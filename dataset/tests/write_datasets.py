@@ -1,0 +1,136 @@
+"""Writes test datasets into the current folder with the libraries that users write theirs with."""
+
+import io
+import json
+import os
+import random
+import sys
+import tarfile
+from pathlib import Path
+
+CLASSES = ["Zebra", "ant", "caf\u00e9 100%"]
+
+
+def write_tar(path, members, tar_format=tarfile.PAX_FORMAT):
+    with tarfile.open(path, "w", format=tar_format) as archive:
+        for name, content in members:
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+
+
+def write_parquet(path, columns, class_names=None, **options):
+    import pyarrow
+    import pyarrow.parquet
+
+    table = pyarrow.table(columns)
+    if class_names:
+        features = {"image": {"_type": "Image"}, "label": {"names": class_names, "_type": "ClassLabel"}}
+        table = table.replace_schema_metadata({"huggingface": json.dumps({"info": {"features": features}})})
+    pyarrow.parquet.write_table(table, path, **options)
+
+
+def every_format():
+    """One dataset of 24 samples as class folders, a list, tar shards and Parquet."""
+    import webdataset
+
+    draws = random.Random(0)
+    samples = []
+    for row in range(24):
+        label, extension = row // 8, ["jpg", "png"][row % 2]
+        path = f"{CLASSES[label]}/{row:02} #+.{extension}"
+        # One image is larger than a request.
+        image = draws.randbytes(9 << 20 if row == 5 else draws.randrange(50_000))
+        samples.append({"path": path, "image": image, "label": label, "txt": f"caption, {row}"})
+        Path("folders", path).parent.mkdir(parents=True, exist_ok=True)
+        Path("folders", path).write_bytes(image)
+    Path("folders/ant/._08.jpg").write_bytes(b"litter")
+    rows = [f'folders/{s["path"]},{CLASSES[s["label"]]},"{s["txt"]}"\n' for s in samples]
+    Path("list.csv").write_text("path,label,txt\n" + "".join(rows), encoding="utf-8")
+
+    os.mkdir("tar")
+    with webdataset.ShardWriter("tar/train-%03d.tar", maxcount=10, verbose=0) as shards:
+        for row, s in enumerate(samples):
+            shards.write(
+                {"__key__": f"{row:05}", s["path"][-3:]: s["image"], "cls": s["label"], "txt": s["txt"]}
+            )
+
+    os.mkdir("parquet")
+    for shard, codec in enumerate(["snappy", "zstd", "gzip", "lz4", "none", "snappy"]):
+        part = samples[shard * 4 : shard * 4 + 4]
+        columns = {
+            "image": [{"bytes": s["image"], "path": s["path"]} for s in part],
+            "label": [s["label"] for s in part],
+            "txt": [s["txt"] for s in part],
+        }
+        options = {"compression": codec, "row_group_size": 3, "data_page_version": ["1.0", "2.0"][shard % 2]}
+        write_parquet(f"parquet/train-{shard:05}-of-00006.parquet", columns, CLASSES, **options)
+
+
+def odd_tars():
+    """Shards with awkward names, and how `webdataset` groups them."""
+    from webdataset import tariterators
+
+    long = "long/" * 30 + "name" * 30
+    names = [
+        "__meta__/x.json",
+        "README",
+        "v2.0/a.left.jpg",
+        "v2.0/a.right.jpg",
+        "v2.0/a.cls",
+        "v2.0/b.LEFT.JPG",
+    ]
+    names += [f"{long}.cls", f"{long}.left.jpg", "./c.left.jpg", "./c.cls", "./c.meta.json"]
+    members = [(name, b"7\n" if name.endswith(".cls") else name.encode()) for name in names]
+    write_tar("pax.tar", members)
+    write_tar("gnu.tar", members, tarfile.GNU_FORMAT)
+    with open("pax.tar", "rb") as stream:
+        files = tariterators.tar_file_expander([{"url": "pax.tar", "stream": stream}])
+        grouped = [
+            [s["left.jpg"].decode(), int(s["cls"]) if "cls" in s else None]
+            for s in tariterators.group_by_keys(files)
+        ]
+    Path("grouped.json").write_text(json.dumps(grouped))
+
+
+def odd_parquets():
+    images = [b"one", None, b"three"]
+    fields = {
+        "captions": [["a", "b\u00e9"], [], [None]],
+        "box": [[1.5, 2.0], None, [3.0]],
+        "note": ["x", None, ""],
+    }
+    write_parquet(
+        "fields.parquet", {"img": images, "thumbnail": images, "label": ["dog", None, "cat"], **fields}
+    )
+    write_parquet("named.parquet", {"image": images, "label": [1, 0, -1]}, ["cat", "dog"])
+    write_parquet("two.parquet", {"left": images, "right": [b"r"] * 3})
+    import pyarrow
+
+    kind = pyarrow.struct([("bytes", pyarrow.binary()), ("path", pyarrow.string())])
+    write_parquet("paths.parquet", {"image": pyarrow.array([{"path": "a.jpg"}], kind)})
+
+
+def odd_folders():
+    """A tree of awkward names, and torchvision's listing of it."""
+    from torchvision.datasets import ImageFolder
+
+    draws = random.Random(0)
+    pieces = ["a", "B", "10", "9", "-", " ", ".", "_", "\u00e9", "\ue000", "\U0001f600"]
+    if sys.platform == "linux":
+        pieces.append(os.fsdecode(b"\xff"))
+
+    def name():
+        return draws.choice("aB1") + "".join(draws.choices(pieces, k=draws.randrange(2)))
+
+    for _ in range(400):
+        folder = Path("tree", *(name() for _ in range(draws.randrange(1, 4))))
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{name()}.{draws.choice(['jpg', 'JPEG', 'Png', 'tiff'])}").touch()
+        (folder / f"{name()}.txt").touch()
+    os.symlink(min(os.listdir("tree")), "tree/linked")
+    listed = [[list(os.fsencode(path)), label] for path, label in ImageFolder("tree").samples]
+    Path("listed.json").write_text(json.dumps(listed))
+
+
+globals()[sys.argv[1]]()
