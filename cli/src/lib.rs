@@ -1,1 +1,96 @@
-//! The feedmill program and the embedded cluster.
+//! The `feedmill` program as a library, and the [`Embedded`] cluster. Each subcommand is one module.
+
+mod archive;
+mod cluster;
+mod coordinator;
+mod demo;
+mod embedded;
+mod engine;
+mod job;
+mod run;
+mod terminal;
+mod worker;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use crate::{
+    embedded::{Embedded, StartError},
+    job::{LocationError, dataset_location},
+};
+
+/// Prepares training data on GPUs.
+#[derive(Parser)]
+#[command(name = "feedmill", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: terminal::LogArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Feed a client from a local cluster, print the rate, and write a picture of a batch
+    Demo(demo::Args),
+    /// Run a pipeline over a dataset, and store the tensors if asked to
+    Run(run::Args),
+    /// Serve jobs: list datasets and assign their batches to workers
+    Coordinator(coordinator::Args),
+    /// Prepare batches on this machine's GPU
+    Worker(worker::Args),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Demo(args) => demo::run(args).await,
+            Self::Run(args) => run::run(args).await,
+            Self::Coordinator(args) => coordinator::run(args).await,
+            Self::Worker(args) => worker::run(args).await,
+        }
+    }
+
+    fn is_server(&self) -> bool {
+        matches!(self, Self::Coordinator(_) | Self::Worker(_))
+    }
+}
+
+/// Runs the program with `args`, of which the first is its name, and returns its exit status.
+///
+/// It starts a runtime of its own, and takes over SIGINT and SIGTERM.
+pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    execute(cli).unwrap_or_else(|error| {
+        terminal::note(format_args!("error: {error:#}"));
+        1
+    })
+}
+
+fn execute(Cli { command, log }: Cli) -> anyhow::Result<u8> {
+    let is_server = command.is_server();
+    log.install(is_server)?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let status = runtime.block_on(async {
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        // A signal drops the command, which removes its unfinished files.
+        let kind = tokio::select! {
+            result = command.run() => return result.map(|()| 0),
+            _ = interrupt.recv() => SignalKind::interrupt(),
+            _ = terminate.recv() => SignalKind::terminate(),
+        };
+        Ok(if is_server { 0 } else { 128 + kind.as_raw_value() as u8 })
+    });
+    // A read from a dead disk must not keep the program from ending.
+    runtime.shutdown_background();
+    status
+}

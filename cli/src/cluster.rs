@@ -1,0 +1,54 @@
+//! The cluster that a client command uses: one that runs already, or an embedded one.
+
+use std::{sync::Arc, time::Duration};
+
+use feedmill_client::{Address, Job, Loader, Options, Wait};
+
+use crate::{Embedded, engine::EngineArgs, terminal};
+
+#[derive(clap::Args)]
+pub(crate) struct ClusterArgs {
+    /// The coordinator to use. Without it, a coordinator and a worker start inside this process
+    #[arg(long, env = "FEEDMILL_COORDINATOR", value_name = "URL")]
+    coordinator: Option<Address>,
+    /// How long to wait without progress before failing
+    #[arg(long, env = "FEEDMILL_TIMEOUT", value_name = "SECONDS")]
+    #[arg(default_value_t = Options::DEFAULT_TIMEOUT.as_secs(), value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub(crate) struct Cluster {
+    /// The options with which a loader uses it.
+    pub options: Options,
+    pub embedded: Option<Embedded>,
+}
+
+impl ClusterArgs {
+    pub fn is_embedded(&self) -> bool {
+        self.coordinator.is_none()
+    }
+
+    pub async fn start(&self) -> anyhow::Result<Cluster> {
+        let (options, embedded) = match &self.coordinator {
+            Some(address) => (Options::new(address.clone()), None),
+            None => {
+                let embedded =
+                    Embedded::start(self.engine.start().await?, self.engine.output_memory.0).await?;
+                (embedded.options(), Some(embedded))
+            }
+        };
+        Ok(Cluster { options: Options { timeout: Duration::from_secs(self.timeout), ..options }, embedded })
+    }
+}
+
+/// Opens a job under a spinner that says what it waits for, such as the dataset's listing.
+pub(crate) async fn open(job: Job, options: Options) -> anyhow::Result<Loader> {
+    let spinner = terminal::spinner("opening the job");
+    let while_opening = spinner.downgrade();
+    let on_wait = move |wait: &Wait, _| {
+        while_opening.upgrade().inspect(|spinner| spinner.set_message(format!("waiting for {wait}")));
+    };
+    Ok(Loader::open(job, Options { on_wait: Some(Arc::new(on_wait)), ..options }).await?)
+}

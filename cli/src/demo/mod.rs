@@ -1,0 +1,102 @@
+//! `feedmill demo`: the training recipe, through a cluster, in a few seconds.
+
+mod dataset;
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use feedmill_client::{Batch, Dataset, Job, Options, Sampling, Tensor};
+use image::{ImageFormat, Rgb, RgbImage};
+
+use crate::{
+    cluster::{ClusterArgs, open},
+    dataset_location,
+    run::{drain, summary},
+    terminal,
+};
+
+const PIPELINE: &[u8] = include_bytes!("../../../examples/imagenet-train.json");
+const BATCH_SIZE: u32 = 64;
+const PICTURE_COLUMNS: usize = 8;
+/// How many samples take a few seconds.
+const SAMPLES_ON_A_CPU: u64 = 1024;
+const SAMPLES_ON_A_GPU: u64 = 65_536;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder of class folders [default: a small dataset that the demo draws]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Where to write a PNG of the first batch
+    #[arg(short, long, value_name = "FILE", default_value = "feedmill-demo.png")]
+    output: PathBuf,
+    /// How many samples to prepare [default: 1024 on a CPU, 65536 otherwise]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    samples: Option<u64>,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let drawn;
+    let data = match &args.data {
+        Some(data) => data,
+        None => {
+            anyhow::ensure!(
+                args.cluster.is_embedded(),
+                "a running cluster cannot read the demo's own dataset; give --data, a folder under its data roots"
+            );
+            drawn = dataset::draw().context("cannot make the demo's dataset")?;
+            terminal::note(format_args!(
+                "drew {} JPEGs to read; give --data DIR to use your own",
+                dataset::IMAGES
+            ));
+            drawn.path()
+        }
+    };
+    let cluster = args.cluster.start().await?;
+    let on_a_cpu = cluster.embedded.as_ref().is_some_and(|embedded| embedded.engine().adapter().is_cpu);
+    let samples = args.samples.unwrap_or(if on_a_cpu { SAMPLES_ON_A_CPU } else { SAMPLES_ON_A_GPU });
+    let job = Job {
+        pipeline: Some(feedmill_pipeline::parse(PIPELINE)?),
+        dataset: Some(Dataset { location: dataset_location(data)?, ..Dataset::default() }),
+        batch_size: Some(BATCH_SIZE),
+        sampling: Some(Sampling { epoch_length: Some(samples), ..Sampling::default() }),
+        ..Job::default()
+    };
+
+    let mut loader = open(job, Options { end_epoch: Some(1), ..cluster.options.clone() }).await?;
+    let mut first = None;
+    let keep_first = |batch: Batch| {
+        first.get_or_insert(batch);
+        Ok(())
+    };
+    let stats = drain(&mut loader, 1, keep_first).await?;
+    let first = first.context("the dataset gave no batch")?;
+    save_picture(&first.tensors[0], &args.output)?;
+
+    let mut stdout = io::stdout();
+    writeln!(stdout, "decode, random resized crop to 224×224, flip: {}", summary(&stats))?;
+    writeln!(stdout, "wrote the first batch to {}", args.output.display())?;
+    Ok(())
+}
+
+/// Lays out a batch of planar 8-bit images in a grid.
+fn save_picture(images: &Tensor, path: &Path) -> anyhow::Result<()> {
+    let [rows, _, height, width] = images.shape()[..] else {
+        anyhow::bail!("{images:?} is not a batch of images")
+    };
+    let (across, down) = (PICTURE_COLUMNS.min(rows), rows.div_ceil(PICTURE_COLUMNS));
+    let picture = RgbImage::from_fn((across * width) as u32, (down * height) as u32, |x, y| {
+        let (x, y) = (x as usize, y as usize);
+        let image = images.rows().nth(y / height * across + x / width);
+        let at = y % height * width + x % width;
+        Rgb(std::array::from_fn(|channel| image.map_or(0, |image| image[channel * height * width + at])))
+    });
+    picture
+        .save_with_format(path, ImageFormat::Png)
+        .with_context(|| format!("cannot write {}", path.display()))
+}

@@ -1,0 +1,41 @@
+//! Turns what a user names into what servers are told.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use feedmill_pipeline::{Pipeline, limits};
+
+#[derive(Debug, thiserror::Error)]
+pub enum LocationError {
+    #[error("cannot make {0:?} an absolute path: {1}")]
+    NotAbsolute(PathBuf, io::Error),
+    #[error("the path {0:?} is not UTF-8; rename it, or name a symlink to it")]
+    NotUtf8(PathBuf),
+}
+
+/// A URL as it is, and a path made absolute, since servers have a working directory of their own.
+pub fn dataset_location(data: &Path) -> Result<String, LocationError> {
+    if let Some(url) = data.to_str().filter(|text| text.contains("://")) {
+        return Ok(url.to_owned());
+    }
+    let path = std::path::absolute(data).map_err(|cause| LocationError::NotAbsolute(data.into(), cause))?;
+    path.into_os_string().into_string().map_err(|path| LocationError::NotUtf8(path.into()))
+}
+
+pub(crate) fn read_pipeline(path: &Path) -> anyhow::Result<Pipeline> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limits::PIPELINE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read the pipeline {}", path.display()))?;
+    anyhow::ensure!(
+        bytes.len() <= limits::PIPELINE_BYTES,
+        "{} has more than {} bytes, the limit for a pipeline; check that it is not a data file",
+        path.display(),
+        limits::PIPELINE_BYTES
+    );
+    feedmill_pipeline::parse(&bytes).with_context(|| path.display().to_string())
+}

@@ -1,0 +1,115 @@
+//! The memory of tensors. It is recycled, because fresh pages cost more than the copy into them.
+//!
+//! A buffer returns to its pool only when its tensor is dropped, so a kept tensor is never overwritten.
+
+use std::{
+    any::Any,
+    io,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+
+use crate::Error;
+
+/// Supplies a loader's tensors with memory, such as pinned memory. It is called on a thread that may block.
+pub trait Allocator: Send + Sync {
+    /// Returns at least `bytes` bytes.
+    fn allocate(&self, bytes: usize) -> io::Result<Box<dyn Memory>>;
+}
+
+/// What an [`Allocator`] returns. As `dyn Any`, it gives the allocator's own type back.
+pub trait Memory: AsRef<[u8]> + AsMut<[u8]> + Any + Send + Sync {}
+
+impl<T: AsRef<[u8]> + AsMut<[u8]> + Any + Send + Sync> Memory for T {}
+
+/// The default allocator.
+pub(crate) struct Heap;
+
+/// Array libraries take memory with this alignment without copying it.
+const ALIGNMENT: usize = 64;
+
+struct Aligned {
+    bytes: Vec<u8>,
+    start: usize,
+}
+
+impl Allocator for Heap {
+    fn allocate(&self, bytes: usize) -> io::Result<Box<dyn Memory>> {
+        let bytes: Vec<u8> = bytemuck::allocation::try_zeroed_vec(bytes + ALIGNMENT)
+            .map_err(|()| io::Error::from(io::ErrorKind::OutOfMemory))?;
+        Ok(Box::new(Aligned { start: bytes.as_ptr().align_offset(ALIGNMENT), bytes }))
+    }
+}
+
+impl AsRef<[u8]> for Aligned {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes[self.start..]
+    }
+}
+
+impl AsMut<[u8]> for Aligned {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes[self.start..]
+    }
+}
+
+/// Buffers of one size.
+pub(crate) struct Pool {
+    allocator: Arc<dyn Allocator>,
+    buffer_bytes: usize,
+    most_idle: usize,
+    idle: Mutex<Vec<Box<dyn Memory>>>,
+}
+
+impl Pool {
+    pub fn new(allocator: Arc<dyn Allocator>, buffer_bytes: usize, most_idle: usize) -> Arc<Self> {
+        Arc::new(Self { allocator, buffer_bytes, most_idle, idle: Mutex::default() })
+    }
+
+    /// A buffer of `length` bytes, which still holds what its last user left.
+    pub async fn take(self: &Arc<Self>, length: usize) -> Result<Buffer, Error> {
+        let idle = self.idle.lock().pop();
+        let memory = match idle {
+            Some(memory) => memory,
+            None => {
+                let (allocator, bytes) = (self.allocator.clone(), self.buffer_bytes);
+                let memory = tokio::task::spawn_blocking(move || allocator.allocate(bytes)).await;
+                let memory = memory.unwrap_or_else(|panic| Err(io::Error::other(panic)));
+                memory.map_err(|cause| Error::Allocation { bytes, cause: Arc::new(cause) })?
+            }
+        };
+        Ok(Buffer { memory: Some(memory), length, pool: Arc::downgrade(self) })
+    }
+}
+
+pub(crate) struct Buffer {
+    /// Absent only during the drop.
+    memory: Option<Box<dyn Memory>>,
+    length: usize,
+    pool: Weak<Pool>,
+}
+
+impl Buffer {
+    pub fn memory(&self) -> &dyn Memory {
+        self.memory.as_deref().expect("it is not dropped")
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.memory().as_ref()[..self.length]
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.memory.as_deref_mut().expect("it is not dropped").as_mut()[..self.length]
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        let Some(pool) = self.pool.upgrade() else { return };
+        let mut idle = pool.idle.lock();
+        if idle.len() < pool.most_idle {
+            idle.extend(self.memory.take());
+        }
+    }
+}

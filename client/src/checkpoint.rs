@@ -1,0 +1,57 @@
+//! A checkpoint is a position, with digests of all that gives the position its meaning.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Position;
+
+/// The same on every rank at the same step, and good for any batch size and world size.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub version: u32,
+    pub epoch: u64,
+    /// The next global position in the epoch.
+    pub position: u64,
+    pub pipeline_digest: String,
+    pub manifest_digest: String,
+    pub order_digest: String,
+}
+
+/// Whether a checkpoint may be resumed with other steps or outputs than it was taken with.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PipelineChange {
+    Refuse,
+    Allow,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum CheckpointError {
+    #[error("the checkpoint has version {0}, and this release reads {v}; upgrade Feedmill", v = Checkpoint::VERSION)]
+    Version(u32),
+    #[error(
+        "the dataset's files or labels have changed since the checkpoint; restore them, or start a new epoch"
+    )]
+    Dataset,
+    #[error("the seed or the sampling differs from the checkpoint's; use the same, or start a new epoch")]
+    Order,
+    #[error("the pipeline differs from the checkpoint's; use the same, or allow the change")]
+    Pipeline,
+}
+
+impl Checkpoint {
+    pub const VERSION: u32 = 1;
+
+    /// The position to go on from, if this checkpoint belongs to the job that `current` was taken from.
+    pub(crate) fn resume(&self, current: &Self, change: PipelineChange) -> Result<Position, CheckpointError> {
+        if self.version != Self::VERSION {
+            Err(CheckpointError::Version(self.version))
+        } else if self.manifest_digest != current.manifest_digest {
+            Err(CheckpointError::Dataset)
+        } else if self.order_digest != current.order_digest {
+            Err(CheckpointError::Order)
+        } else if self.pipeline_digest != current.pipeline_digest && change == PipelineChange::Refuse {
+            Err(CheckpointError::Pipeline)
+        } else {
+            Ok(Position { epoch: self.epoch, offset: self.position })
+        }
+    }
+}

@@ -1,0 +1,317 @@
+//! The task behind a loader. It grants credit, starts a fetch for each assignment, puts the results in
+//! order, and reopens the job when the coordinator is lost.
+//!
+//! Credit is a range of batch numbers and not a count of buffers, so the retry of the earliest batch is
+//! admitted however many later ones have arrived.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use feedmill_proto::{
+    transport::{describe, is_broken_link},
+    v1::{
+        Assignment, FetchFailed, Fetched, JobEvent, JobRequest, OpenJob, job_event::Kind as Event,
+        job_request::Kind as Request,
+    },
+};
+use futures::{StreamExt, TryFutureExt, stream::BoxStream};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    task::{AbortHandle, JoinSet},
+};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Code, Status};
+
+use crate::{
+    Address, Awaited, Batch, Error, Job, JobInfo, Options, Position, Wait,
+    fetch::{Failure, Fetcher, OpenedJob},
+    waiting::Patience,
+};
+
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
+/// How often workers may answer one batch with a failure, such as an unreadable file, before the job fails.
+const ATTEMPTS: u32 = 4;
+
+/// A job's batches from one position on. Dropping it cancels what is on its way.
+pub(crate) struct Feed {
+    pub info: JobInfo,
+    pub batches: mpsc::UnboundedReceiver<Result<Batch, Error>>,
+    /// How many batches the caller has taken.
+    pub taken: watch::Sender<u64>,
+    pub wait: watch::Receiver<Wait>,
+    _driver: JoinSet<()>,
+}
+
+impl Feed {
+    /// Opens `job` at `options.start`.
+    pub async fn open(
+        job: Arc<Job>,
+        options: &Options,
+        fetcher: Arc<Fetcher>,
+        retries: Arc<AtomicU64>,
+    ) -> Result<Self, Error> {
+        let (opened, info) = oneshot::channel();
+        let (output, mut batches) = mpsc::unbounded_channel();
+        let (taken, taken_receiver) = watch::channel(0);
+        let blocked_on = Awaited::Coordinator(options.coordinator.clone());
+        let (wait_sender, wait) = watch::channel(Wait { on: blocked_on.clone(), failure: None });
+        let manifest_digest = options.manifest_digest.clone().unwrap_or_default();
+        let driver = Driver {
+            fetcher,
+            coordinator: options.coordinator.clone(),
+            job: Arc::new(OpenedJob { job, manifest_digest }),
+            end_epoch: options.end_epoch,
+            requests: mpsc::unbounded_channel().0,
+            head: 0,
+            position: options.start,
+            slots: BTreeMap::new(),
+            fetches: JoinSet::new(),
+            opened: Some(opened),
+            output,
+            taken: taken_receiver,
+            blocked_on,
+            failure: None,
+            wait: wait_sender,
+            retries,
+        };
+        let mut _driver = JoinSet::new();
+        _driver.spawn(driver.run());
+        match Patience::new(options).wait(&wait, info).await? {
+            Ok(info) => Ok(Self { info, batches, taken, wait, _driver }),
+            Err(_) => Err(batches.recv().await.and_then(Result::err).unwrap_or(Error::Stopped)),
+        }
+    }
+}
+
+struct Driver {
+    fetcher: Arc<Fetcher>,
+    coordinator: Address,
+    job: Arc<OpenedJob>,
+    end_epoch: Option<u64>,
+    requests: mpsc::UnboundedSender<Request>,
+
+    /// The number of the first batch that is not handed on yet, and the position at which it starts.
+    head: u64,
+    position: Position,
+    slots: BTreeMap<u64, Slot>,
+    fetches: JoinSet<Outcome>,
+
+    opened: Option<oneshot::Sender<JobInfo>>,
+    output: mpsc::UnboundedSender<Result<Batch, Error>>,
+    taken: watch::Receiver<u64>,
+
+    /// What the head batch waits for while no worker has it.
+    blocked_on: Awaited,
+    failure: Option<Arc<str>>,
+    wait: watch::Sender<Wait>,
+    retries: Arc<AtomicU64>,
+}
+
+/// An assigned batch that is not handed on yet.
+#[derive(Default)]
+struct Slot {
+    /// The fetches under way, by worker.
+    fetches: BTreeMap<Arc<str>, AbortHandle>,
+    failed_attempts: u32,
+    /// An error also waits for its turn, so that the caller gets all the batches before it.
+    result: Option<Result<Batch, Error>>,
+}
+
+struct Outcome {
+    batch: u64,
+    worker: Arc<str>,
+    result: Result<Batch, Failure>,
+}
+
+type Events = BoxStream<'static, Result<JobEvent, Status>>;
+
+impl Driver {
+    async fn run(mut self) {
+        if let Err(error) = self.drive().await {
+            let _ = self.output.send(Err(error));
+        }
+    }
+
+    async fn drive(&mut self) -> Result<(), Error> {
+        let mut events = self.open(Duration::ZERO);
+        loop {
+            tokio::select! {
+                event = events.next() => match event {
+                    Some(Ok(event)) => self.on_event(event),
+                    Some(Err(status)) if is_refusal(&status) => return Err(Error::refused(&status)),
+                    lost => {
+                        let cause = lost.and_then(Result::err).map(|status| describe(&status));
+                        self.failure = Some(cause.as_deref().unwrap_or("it ended the call").into());
+                        self.blocked_on = Awaited::Coordinator(self.coordinator.clone());
+                        events = self.open(RECONNECT_DELAY);
+                    }
+                },
+                Some(outcome) = self.fetches.join_next() => match outcome {
+                    Ok(outcome) => self.on_outcome(outcome)?,
+                    Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                    Err(_second_copy) => {}
+                },
+                Ok(()) = self.taken.changed() => self.grant_credit(),
+            }
+            let worker = self.slots.get(&self.head).and_then(|slot| slot.fetches.keys().next());
+            let on = worker.map_or_else(|| self.blocked_on.clone(), |worker| Awaited::Worker(worker.clone()));
+            self.wait.send_replace(Wait { on, failure: self.failure.clone() });
+        }
+    }
+
+    /// Opens the job at the head batch. Fetches that are under way go on meanwhile.
+    fn open(&mut self, delay: Duration) -> Events {
+        let (requests, receiver) = mpsc::unbounded_channel();
+        self.requests = requests;
+        self.send(Request::Open(OpenJob {
+            job: Some(Job::clone(&self.job.job)),
+            start: Some(self.position),
+            first_batch: self.head,
+            end_epoch: self.end_epoch,
+            manifest_digest: self.job.manifest_digest.clone(),
+        }));
+        self.grant_credit();
+
+        let mut coordinator = self.fetcher.coordinator.clone();
+        let requests = UnboundedReceiverStream::new(receiver).map(job_request as fn(_) -> _);
+        let call = async move {
+            tokio::time::sleep(delay).await;
+            coordinator.run_job(requests).await.map(tonic::Response::into_inner)
+        };
+        call.try_flatten_stream().boxed()
+    }
+
+    fn send(&self, request: Request) {
+        // If the call is gone, its events end too, and the job is reopened.
+        let _ = self.requests.send(request);
+    }
+
+    fn grant_credit(&self) {
+        self.send(Request::Credit(*self.taken.borrow() + self.fetcher.window as u64));
+    }
+
+    fn on_event(&mut self, event: JobEvent) {
+        match event.kind {
+            Some(Event::IndexedFiles(files)) => {
+                self.blocked_on = Awaited::Listing { files };
+                self.failure = None;
+            }
+            Some(Event::Opened(info)) => {
+                self.blocked_on = Awaited::Coordinator(self.coordinator.clone());
+                self.failure = None;
+                if let Some(opened) = self.opened.take() {
+                    let manifest_digest = info.manifest_digest.clone();
+                    self.job = Arc::new(OpenedJob { job: self.job.job.clone(), manifest_digest });
+                    let _ = opened.send(info);
+                }
+            }
+            Some(Event::Assignment(assignment)) => self.on_assignment(assignment),
+            Some(Event::Unplaced(unplaced)) => {
+                self.blocked_on = Awaited::AnyWorker { registered: unplaced.workers };
+            }
+            None => {}
+        }
+    }
+
+    fn on_assignment(&mut self, assignment: Assignment) {
+        let batch = assignment.batch;
+        self.blocked_on = Awaited::Coordinator(self.coordinator.clone());
+        if batch < self.head || self.slots.get(&batch).is_some_and(|slot| slot.result.is_some()) {
+            return self.send(Request::Fetched(Fetched { batch }));
+        }
+        let worker: Arc<str> = assignment.worker.as_str().into();
+        self.slots.entry(batch).or_default().fetches.entry(worker.clone()).or_insert_with(|| {
+            let (fetcher, job) = (self.fetcher.clone(), self.job.clone());
+            self.fetches.spawn(async move {
+                let result = fetcher.fetch(&job, &worker, assignment).await;
+                Outcome { batch, worker, result }
+            })
+        });
+    }
+
+    fn on_outcome(&mut self, Outcome { batch, worker, result }: Outcome) -> Result<(), Error> {
+        let Some(slot) = self.slots.get_mut(&batch).filter(|slot| slot.result.is_none()) else {
+            return Ok(());
+        };
+        slot.fetches.remove(&worker);
+        let result = match result {
+            Ok(batch) => Ok(batch),
+            Err(Failure::Final(error)) => Err(error),
+            Err(Failure::Coordinator(status)) if is_refusal(&status) => Err(Error::refused(&status)),
+            Err(Failure::Coordinator(status)) => {
+                self.retry(batch, &worker, format!("the coordinator: {}", describe(&status)));
+                return Ok(());
+            }
+            Err(Failure::Worker(status)) => {
+                slot.failed_attempts += u32::from(!is_passing(&status));
+                if !is_refusal(&status) && slot.failed_attempts < ATTEMPTS {
+                    self.retry(batch, &worker, format!("worker {worker}: {}", describe(&status)));
+                    return Ok(());
+                }
+                Err(Error::Worker {
+                    worker: worker.to_string(),
+                    code: status.code(),
+                    message: describe(&status),
+                })
+            }
+        };
+        slot.result = Some(result);
+        std::mem::take(&mut slot.fetches).values().for_each(AbortHandle::abort);
+        self.send(Request::Fetched(Fetched { batch }));
+        self.hand_on()
+    }
+
+    fn retry(&mut self, batch: u64, worker: &str, failure: String) {
+        if self.failure.as_deref() != Some(&failure) {
+            tracing::info!(batch, failure, "asking for a batch again");
+        }
+        self.failure = Some(failure.into());
+        self.retries.fetch_add(1, Ordering::Relaxed);
+        self.send(Request::Failed(FetchFailed { batch, worker: worker.to_owned() }));
+    }
+
+    /// Passes on the results that are next in order.
+    fn hand_on(&mut self) -> Result<(), Error> {
+        while let Some(result) = self.slots.get_mut(&self.head).and_then(|slot| slot.result.take()) {
+            let batch = result?;
+            self.slots.remove(&self.head);
+            self.head += 1;
+            self.position = batch.next;
+            self.failure = None;
+            let _ = self.output.send(Ok(batch));
+        }
+        Ok(())
+    }
+}
+
+fn job_request(kind: Request) -> JobRequest {
+    JobRequest { kind: Some(kind) }
+}
+
+/// Whether the server found fault with the request itself, so that asking again is pointless.
+fn is_refusal(status: &Status) -> bool {
+    use Code::*;
+    let code = status.code();
+    !is_broken_link(status)
+        && matches!(
+            code,
+            InvalidArgument
+                | NotFound
+                | PermissionDenied
+                | FailedPrecondition
+                | OutOfRange
+                | Unimplemented
+                | Unauthenticated
+        )
+}
+
+/// Whether the failure says nothing about the batch: the worker is gone, cut off or busy.
+fn is_passing(status: &Status) -> bool {
+    is_broken_link(status) || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
+}

@@ -1,0 +1,72 @@
+//! Why a loader gave up.
+
+use std::{io, sync::Arc, time::Duration};
+
+use feedmill_proto::v1::BadSample;
+use tonic::{Code, Status};
+
+use crate::{CheckpointError, JobError, Wait};
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Job(#[from] JobError),
+    #[error(transparent)]
+    Checkpoint(#[from] CheckpointError),
+    /// The coordinator will not run the job, and says why.
+    #[error("{message}")]
+    Refused { code: Code, message: String },
+    /// A worker refused a batch, or workers failed at it again and again.
+    #[error("worker {worker}: {message}")]
+    Worker { worker: String, code: Code, message: String },
+    #[error("{}; repair or remove such files, or skip them (--on-error skip)", list(.0))]
+    BadSamples(Vec<BadSample>),
+    #[error(
+        "more than {budget} files are bad, the latest being {}: {}; repair them, or raise the error budget",
+        latest.name, latest.cause
+    )]
+    OverBudget { budget: u64, latest: BadSample },
+    #[error("{}: {}, and every substitute that was tried is bad too; check the dataset", .0.name, .0.cause)]
+    NoSubstitute(BadSample),
+    #[error(
+        "{0} has no label, and the pipeline outputs one; use a dataset with labels, or remove that output"
+    )]
+    Unlabelled(String),
+    #[error("cannot allocate {bytes} bytes for a batch: {cause}; lower the batch size or the prefetch")]
+    Allocation { bytes: usize, cause: Arc<io::Error> },
+    #[error("gave up after {:.0?} of waiting for {wait}", waited)]
+    TimedOut { waited: Duration, wait: Box<Wait> },
+    #[error("the loader's background task has stopped, as it does when its runtime shuts down")]
+    Stopped,
+}
+
+impl Error {
+    pub(crate) fn refused(status: &Status) -> Self {
+        Self::Refused { code: status.code(), message: feedmill_proto::transport::describe(status) }
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let code = match &error {
+            Error::Job(_) | Error::Unlabelled(_) => Code::InvalidArgument,
+            Error::Checkpoint(_) => Code::FailedPrecondition,
+            Error::Refused { code, .. } | Error::Worker { code, .. } => *code,
+            Error::BadSamples(_) | Error::OverBudget { .. } | Error::NoSubstitute(_) => Code::DataLoss,
+            Error::Allocation { .. } => Code::ResourceExhausted,
+            Error::TimedOut { .. } | Error::Stopped => Code::Unavailable,
+        };
+        Self::new(code, error.to_string())
+    }
+}
+
+fn list(samples: &[BadSample]) -> String {
+    // A status message travels in a header, which gRPC clients limit to 8 KiB.
+    const NAMED: usize = 8;
+    let mut lines: Vec<_> =
+        samples.iter().take(NAMED).map(|bad| format!("{}: {}", bad.name, bad.cause)).collect();
+    if samples.len() > NAMED {
+        lines.push(format!("and {} more in this batch", samples.len() - NAMED));
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,241 @@
+//! The caller's side of a job: its position, which counts only what was yielded, and its error budget.
+
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use feedmill_proto::v1::ListLabelsRequest;
+
+use crate::{
+    Batch, Checkpoint, Error, Job, JobInfo, Options, PipelineChange, Position, Sampling, Spec, StageTimes,
+    Wait, driver::Feed, fetch::Fetcher, waiting::Patience,
+};
+
+const LEAST_ERROR_BUDGET: u64 = 16;
+
+/// One rank's view of a job. It works ahead on the Tokio runtime on which it was opened.
+///
+/// Every future here may be dropped before it ends: the loader then stays where it was.
+pub struct Loader {
+    job: Arc<Job>,
+    spec: Spec,
+    options: Options,
+    fetcher: Arc<Fetcher>,
+    feed: Feed,
+    position: Position,
+    left_in_epoch: u64,
+    /// What ended the feed. It is repeated until the caller seeks.
+    failed: Option<Error>,
+    bad_ids: HashSet<u64>,
+    patience: Patience,
+    opened_at: Instant,
+    retries: Arc<AtomicU64>,
+    stats: Stats,
+}
+
+/// What a loader has done since it was opened.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Stats {
+    pub batches: u64,
+    /// Valid rows.
+    pub samples: u64,
+    pub bytes: u64,
+    pub elapsed: Duration,
+    /// The part of `elapsed` that the caller spent in [`Loader::next`].
+    pub waited: Duration,
+    pub times: StageTimes,
+    /// Batches that wait for the caller now. While there are some, the cluster is not the limit.
+    pub ready: usize,
+    /// Fetches that failed and were asked for again.
+    pub retries: u64,
+    /// Different files that were skipped.
+    pub bad_samples: u64,
+}
+
+impl Loader {
+    /// Checks the job, waits until a coordinator has opened it, and starts to prefetch.
+    pub async fn open(job: Job, mut options: Options) -> Result<Self, Error> {
+        let spec = Spec::new(&job)?;
+        let fetcher = Arc::new(Fetcher::new(&job, &spec, &options));
+        let (job, retries) = (Arc::new(job), Arc::<AtomicU64>::default());
+        let feed = Feed::open(job.clone(), &options, fetcher.clone(), retries.clone()).await?;
+        options.manifest_digest = Some(feed.info.manifest_digest.clone());
+        Ok(Self {
+            job,
+            spec,
+            fetcher,
+            position: options.start,
+            left_in_epoch: feed.info.batches_in_first_epoch,
+            feed,
+            failed: None,
+            bad_ids: HashSet::new(),
+            patience: Patience::new(&options),
+            options,
+            opened_at: Instant::now(),
+            retries,
+            stats: Stats::default(),
+        })
+    }
+
+    /// The next batch, or `None` at the end of the epoch, after which the next call starts the next epoch.
+    /// From [`Options::end_epoch`] on, it is always `None`.
+    ///
+    /// After [`Error::TimedOut`], another call waits again. Other errors repeat until the loader seeks.
+    pub async fn next(&mut self) -> Result<Option<Batch>, Error> {
+        if let Some(error) = &self.failed {
+            return Err(error.clone());
+        }
+        if self.is_finished() {
+            return Ok(None);
+        }
+        if self.left_in_epoch == 0 {
+            self.position = Position { epoch: self.position.epoch.saturating_add(1), offset: 0 };
+            self.left_in_epoch = self.feed.info.batches_per_epoch;
+            return Ok(None);
+        }
+        let received = self.patience.wait(&self.feed.wait, self.feed.batches.recv()).await?;
+        let batch = received.unwrap_or(Err(Error::Stopped)).and_then(|batch| self.report_bad_samples(batch));
+        let batch = batch.inspect_err(|error| self.failed = Some(error.clone()))?;
+
+        self.feed.taken.send_modify(|taken| *taken += 1);
+        self.position = batch.next;
+        self.left_in_epoch -= 1;
+        self.stats.batches += 1;
+        self.stats.samples += batch.valid.iter().filter(|&&valid| valid).count() as u64;
+        self.stats.bytes += batch.tensors.iter().map(|tensor| tensor.bytes().len() as u64).sum::<u64>();
+        self.stats.times += batch.times;
+        Ok(Some(batch))
+    }
+
+    fn report_bad_samples(&mut self, batch: Batch) -> Result<Batch, Error> {
+        let budget = self.job.error_budget.unwrap_or((self.info().samples / 100).max(LEAST_ERROR_BUDGET));
+        for bad in &batch.bad_samples {
+            if self.bad_ids.insert(bad.id) {
+                tracing::warn!("skipped {}: {}", bad.name, bad.cause);
+            }
+            if self.bad_ids.len() as u64 > budget {
+                return Err(Error::OverBudget { budget, latest: bad.clone() });
+            }
+        }
+        Ok(batch)
+    }
+
+    /// Whether the position has reached [`Options::end_epoch`].
+    pub fn is_finished(&self) -> bool {
+        self.options.end_epoch.is_some_and(|end| self.position.epoch >= end)
+    }
+
+    /// Goes on from `position`. What was prefetched is dropped, unless the loader is there already.
+    pub async fn seek(&mut self, position: Position) -> Result<(), Error> {
+        if position == self.position && self.failed.is_none() {
+            return Ok(());
+        }
+        // The next epoch's start follows this one's last batch, so it is being prefetched.
+        let next_epoch = Position { epoch: self.position.epoch.saturating_add(1), offset: 0 };
+        if position == next_epoch && self.left_in_epoch == 0 && self.failed.is_none() && !self.is_finished() {
+            return self.next().await.map(drop);
+        }
+        self.reopen(self.job.clone(), position, self.options.end_epoch).await
+    }
+
+    /// Goes to the start of `epoch`, unless the loader is somewhere in it.
+    pub async fn set_epoch(&mut self, epoch: u64) -> Result<(), Error> {
+        if epoch == self.position.epoch { Ok(()) } else { self.seek(Position { epoch, offset: 0 }).await }
+    }
+
+    /// Goes on from `start` in another order, as when a sampler has chosen the next epoch's rows.
+    pub async fn resample(
+        &mut self,
+        sampling: Sampling,
+        start: Position,
+        end_epoch: Option<u64>,
+    ) -> Result<(), Error> {
+        let job = Job { sampling: Some(sampling), ..Job::clone(&self.job) };
+        let spec = Spec::new(&job)?;
+        self.reopen(Arc::new(job), start, end_epoch).await?;
+        self.spec = spec;
+        Ok(())
+    }
+
+    async fn reopen(&mut self, job: Arc<Job>, start: Position, end_epoch: Option<u64>) -> Result<(), Error> {
+        let options = Options { start, end_epoch, ..self.options.clone() };
+        self.feed = Feed::open(job.clone(), &options, self.fetcher.clone(), self.retries.clone()).await?;
+        self.left_in_epoch = self.feed.info.batches_in_first_epoch;
+        (self.job, self.options, self.position, self.failed) = (job, options, start, None);
+        Ok(())
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        Checkpoint {
+            version: Checkpoint::VERSION,
+            epoch: self.position.epoch,
+            position: self.position.offset,
+            pipeline_digest: blake3::Hash::from(self.spec.plan.digest()).to_string(),
+            manifest_digest: self.info().manifest_digest.clone(),
+            order_digest: self.info().order_digest.clone(),
+        }
+    }
+
+    /// Goes on from a checkpoint, which any rank may have taken at any batch size and world size.
+    pub async fn restore(&mut self, checkpoint: &Checkpoint, change: PipelineChange) -> Result<(), Error> {
+        self.seek(checkpoint.resume(&self.checkpoint(), change)?).await
+    }
+
+    /// Every sample's label, in the manifest's order; -1 where there is none.
+    pub async fn labels(&self) -> Result<Vec<i64>, Error> {
+        let request = ListLabelsRequest {
+            dataset: Some(self.spec.dataset.clone()),
+            manifest_digest: self.info().manifest_digest.clone(),
+        };
+        let mut coordinator = self.fetcher.coordinator.clone();
+        let call = async {
+            let mut parts = coordinator.list_labels(request).await?.into_inner();
+            let mut labels = Vec::new();
+            while let Some(part) = parts.message().await? {
+                labels.extend(part.labels);
+            }
+            Ok(labels)
+        };
+        call.await.map_err(|status| Error::refused(&status))
+    }
+
+    /// The dataset's length and classes, and the length of an epoch.
+    pub fn info(&self) -> &JobInfo {
+        &self.feed.info
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    /// Where the next batch starts.
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// How many batches this epoch still has.
+    pub fn left_in_epoch(&self) -> u64 {
+        self.left_in_epoch
+    }
+
+    /// What the first batch that has not arrived yet waits for.
+    pub fn waiting_for(&self) -> Wait {
+        self.feed.wait.borrow().clone()
+    }
+
+    pub fn stats(&self) -> Stats {
+        Stats {
+            elapsed: self.opened_at.elapsed(),
+            waited: self.patience.total,
+            ready: self.feed.batches.len(),
+            retries: self.retries.load(Ordering::Relaxed),
+            bad_samples: self.bad_ids.len() as u64,
+            ..self.stats
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! How a loader runs. Nothing here changes the samples that a position holds.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{Address, Allocator, Position, Security, Wait};
+
+/// Called several times a second while a loader waits, with how long it has gone without progress.
+pub type OnWait = Arc<dyn Fn(&Wait, Duration) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Options {
+    pub coordinator: Address,
+    pub security: Security,
+    pub start: Position,
+    /// The first epoch that is not wanted. Without it, prefetching always runs on into the next epoch.
+    pub end_epoch: Option<u64>,
+    /// Refuses a dataset whose listing has another digest.
+    pub manifest_digest: Option<String>,
+    pub form: Form,
+    pub prefetch: Prefetch,
+    /// The most connections to one worker. One carries 2 to 3 GB/s.
+    pub connections: usize,
+    /// How long to wait without progress before failing.
+    pub timeout: Duration,
+    /// Supplies the memory of the tensors that the loader yields. Without it, they are on the heap.
+    pub allocator: Option<Arc<dyn Allocator>>,
+    pub on_wait: Option<OnWait>,
+}
+
+impl Options {
+    pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+    pub fn new(coordinator: Address) -> Self {
+        Self {
+            coordinator,
+            security: Security::default(),
+            start: Position::default(),
+            end_epoch: None,
+            manifest_digest: None,
+            form: Form::default(),
+            prefetch: Prefetch::default(),
+            connections: 8,
+            timeout: Self::DEFAULT_TIMEOUT,
+            allocator: None,
+            on_wait: None,
+        }
+    }
+}
+
+/// What an output that ends in a normalise or a cast is yielded as. Either way it travels as 8-bit pixels.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Form {
+    /// The 8-bit pixels, with the table that the caller is to look them up in.
+    #[default]
+    Compact,
+    /// The declared type, looked up ahead of time on a pool of threads.
+    Declared,
+}
+
+/// How far a loader works ahead of its caller: the smaller of the two bounds, and at least two batches.
+#[derive(Debug, Clone, Copy)]
+pub struct Prefetch {
+    pub samples: usize,
+    pub bytes: usize,
+}
+
+impl Default for Prefetch {
+    /// Enough for a GPU to work on large submissions while others are read and sent.
+    fn default() -> Self {
+        Self { samples: 3072, bytes: 1 << 30 }
+    }
+}
+
+impl Prefetch {
+    pub(crate) fn batches(self, batch_size: usize, batch_bytes: usize) -> usize {
+        self.samples.div_ceil(batch_size).min(self.bytes / batch_bytes.max(1)).max(2)
+    }
+}

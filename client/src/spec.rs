@@ -1,0 +1,75 @@
+//! A job with its defaults filled in and checked. Clients and coordinators read a job alike through it.
+
+use feedmill_pipeline::{PipelineError, Plan, limits};
+use feedmill_proto::v1::{Dataset, Job, LastBatch, OnError, Sampling};
+
+pub const DEFAULT_BATCH_SIZE: u32 = 64;
+
+/// Why a job was refused before any work.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum JobError {
+    #[error("the job has no pipeline; give one")]
+    NoPipeline,
+    #[error(transparent)]
+    Pipeline(#[from] PipelineError),
+    #[error("neither the job nor its pipeline names a dataset; give the data's location")]
+    NoDataset,
+    #[error("the batch size is {0}; give 1 to {max}", max = limits::BATCH_SIZE)]
+    BatchSize(u32),
+    #[error("the rank is {rank} and the world size {world_size}; count ranks from 0")]
+    Rank { rank: u32, world_size: u32 },
+    #[error("{field} has the value {value}, which this release does not know; upgrade Feedmill")]
+    Unknown { field: &'static str, value: i32 },
+}
+
+#[derive(Debug, Clone)]
+pub struct Spec {
+    pub plan: Plan,
+    pub dataset: Dataset,
+    pub seed: u64,
+    pub batch_size: u32,
+    pub rank: u32,
+    pub world_size: u32,
+    /// Its `shuffle` is always given.
+    pub sampling: Sampling,
+    pub last_batch: LastBatch,
+    pub on_error: OnError,
+}
+
+impl Spec {
+    pub fn new(job: &Job) -> Result<Self, JobError> {
+        let pipeline = job.pipeline.as_ref().ok_or(JobError::NoPipeline)?;
+        let plan = Plan::new(pipeline)?;
+
+        let mut dataset = job.dataset.clone().unwrap_or_default();
+        if dataset.location.is_empty() {
+            dataset.location = pipeline.data.clone().ok_or(JobError::NoDataset)?;
+        }
+        let batch_size = job.batch_size.or(pipeline.batch_size).unwrap_or(DEFAULT_BATCH_SIZE);
+        if !(1..=limits::BATCH_SIZE).contains(&batch_size) {
+            return Err(JobError::BatchSize(batch_size));
+        }
+        let (rank, world_size) = (job.rank, job.world_size.max(1));
+        if rank >= world_size {
+            return Err(JobError::Rank { rank, world_size });
+        }
+        let mut sampling = job.sampling.clone().unwrap_or_default();
+        sampling.shuffle.get_or_insert(pipeline.shuffle);
+
+        Ok(Self {
+            plan,
+            dataset,
+            seed: job.seed.or(pipeline.seed).unwrap_or(0),
+            batch_size,
+            rank,
+            world_size,
+            sampling,
+            last_batch: known("last_batch", job.last_batch)?,
+            on_error: known("on_error", job.on_error)?,
+        })
+    }
+}
+
+fn known<T: TryFrom<i32>>(field: &'static str, value: i32) -> Result<T, JobError> {
+    T::try_from(value).map_err(|_| JobError::Unknown { field, value })
+}

@@ -1,0 +1,141 @@
+//! Lists each dataset once for all the jobs that use it.
+//!
+//! Jobs that overlap in time share one manifest, so ranks agree however the files change meanwhile.
+//! A job that names a digest gets that manifest or an error.
+
+use std::{
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use feedmill_dataset::{Access, Dataset, Error, ErrorKind, Manifest, Progress};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared},
+};
+use parking_lot::Mutex;
+use tonic::{Code, Status};
+
+/// How long a manifest that no job uses is kept for one that comes back with its digest.
+const KEPT_FOR: Duration = Duration::from_secs(600);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+
+pub(crate) struct Manifests {
+    access: Access,
+    shelf: Arc<Mutex<Shelf>>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    /// Oldest first.
+    known: Vec<Known>,
+    listings: Vec<Weak<Listing>>,
+}
+
+struct Known {
+    dataset: Dataset,
+    manifest: Arc<Manifest>,
+    used_at: Instant,
+}
+
+impl Known {
+    fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.manifest) > 1
+    }
+}
+
+/// A listing under way. It stops when nobody waits for it any more.
+struct Listing {
+    dataset: Dataset,
+    progress: Progress,
+    result: Shared<BoxFuture<'static, Result<Arc<Manifest>, Status>>>,
+}
+
+impl Manifests {
+    pub fn new(access: Access) -> Self {
+        Self { access, shelf: Arc::default() }
+    }
+
+    /// The manifest with this `digest`, or any current one if that is empty.
+    /// While it is being listed, `on_progress` hears how many files were found.
+    pub async fn get(
+        &self,
+        dataset: &Dataset,
+        digest: &str,
+        on_progress: impl Fn(u64),
+    ) -> Result<Arc<Manifest>, Status> {
+        let matches = |manifest: &Manifest| manifest.digest().to_hex().as_str() == digest;
+        let listing = {
+            let mut shelf = self.shelf.lock();
+            let suits =
+                |known: &&Known| if digest.is_empty() { known.is_in_use() } else { matches(&known.manifest) };
+            if let Some(known) =
+                shelf.known.iter().rev().filter(|known| known.dataset == *dataset).find(suits)
+            {
+                return Ok(known.manifest.clone());
+            }
+            let under_way =
+                shelf.listings.iter().filter_map(Weak::upgrade).find(|each| each.dataset == *dataset);
+            under_way.unwrap_or_else(|| {
+                let listing = Arc::new(self.list(dataset));
+                shelf.listings.push(Arc::downgrade(&listing));
+                listing
+            })
+        };
+        let manifest = loop {
+            match tokio::time::timeout(PROGRESS_INTERVAL, listing.result.clone()).await {
+                Ok(result) => break result?,
+                Err(_) => on_progress(listing.progress.samples()),
+            }
+        };
+        if digest.is_empty() || matches(&manifest) {
+            return Ok(manifest);
+        }
+        Err(Status::failed_precondition(format!(
+            "the files or labels of {} have changed since the job started: their digest was {digest} and is \
+             now {}; restore them, or start a new job",
+            dataset.location,
+            manifest.digest()
+        )))
+    }
+
+    fn list(&self, dataset: &Dataset) -> Listing {
+        let progress = Progress::default();
+        let inputs = (dataset.clone(), self.access.clone(), progress.clone(), self.shelf.clone());
+        let result = async move {
+            let (dataset, access, progress, shelf) = inputs;
+            let manifest = Arc::new(Manifest::index(&dataset, &access, &progress).await.map_err(status)?);
+            tracing::info!(location = dataset.location, samples = manifest.len(), "listed a dataset");
+            let mut shelf = shelf.lock();
+            shelf
+                .known
+                .retain(|known| known.dataset != dataset || known.manifest.digest() != manifest.digest());
+            shelf.known.push(Known { dataset, manifest: manifest.clone(), used_at: Instant::now() });
+            Ok(manifest)
+        };
+        Listing { dataset: dataset.clone(), progress, result: result.boxed().shared() }
+    }
+
+    pub fn forget_unused(&self) {
+        let mut shelf = self.shelf.lock();
+        shelf.listings.retain(|listing| listing.strong_count() > 0);
+        shelf.known.retain_mut(|known| {
+            if known.is_in_use() {
+                known.used_at = Instant::now();
+            }
+            known.used_at.elapsed() < KEPT_FOR
+        });
+    }
+}
+
+/// Clients try again after `Unavailable`, and give up at the other codes.
+pub(crate) fn status(error: Error) -> Status {
+    let code = match error.kind() {
+        ErrorKind::Denied => Code::PermissionDenied,
+        ErrorKind::NotFound => Code::NotFound,
+        ErrorKind::Invalid => Code::InvalidArgument,
+        ErrorKind::Changed => Code::FailedPrecondition,
+        ErrorKind::Storage => Code::Unavailable,
+    };
+    Status::new(code, error.to_string())
+}

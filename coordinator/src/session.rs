@@ -1,0 +1,62 @@
+//! One `RunJob` call: it opens the job, tells the state what the client says, and spells out its decisions.
+
+use std::sync::Arc;
+
+use feedmill_proto::v1::{
+    FetchFailed, Fetched, JobEvent, JobRequest, Unplaced, job_event::Kind as Reply,
+    job_request::Kind as Request,
+};
+use tokio::sync::mpsc;
+use tonic::{Status, Streaming};
+
+use crate::{
+    Context,
+    service::Replies,
+    state::{Decision, Event},
+    timeline::{Ordered, Timeline},
+};
+
+pub(crate) async fn run(
+    context: Arc<Context>,
+    mut requests: Streaming<JobRequest>,
+    replies: Replies<JobEvent>,
+) -> Result<(), Status> {
+    let event = |kind| JobEvent { kind: Some(kind) };
+    let Some(JobRequest { kind: Some(Request::Open(mut open)) }) = requests.message().await? else {
+        return Err(Status::invalid_argument("the call's first message must open a job"));
+    };
+    let on_progress = |files| replies.offer(event(Reply::IndexedFiles(files)));
+    let ordered =
+        Ordered::new(open.job.take(), &open.manifest_digest, &context.manifests, on_progress).await?;
+    let mut timeline = Timeline::new(ordered, &open)?;
+    replies.send(event(Reply::Opened(timeline.info()))).await?;
+
+    let call = context.cluster.call();
+    let (job, batches, batch_size) = (call.id, timeline.batches.clone(), timeline.batch_size());
+    tracing::info!(job = job.0, batch_size, first_batch = batches.start, "opened a job");
+    let (decisions, mut decided) = mpsc::unbounded_channel();
+    context.cluster.apply(Event::Opened { job, batches, batch_size, decisions });
+    loop {
+        tokio::select! {
+            // Decisions go first, so that a client that does not read them cannot pile up more.
+            biased;
+            Some(decision) = decided.recv() => {
+                let reply = match decision {
+                    Decision::Assign { batch, worker } => Reply::Assignment(timeline.assignment(batch, &worker).await?),
+                    Decision::Unplaced { workers } => Reply::Unplaced(Unplaced { workers: workers as u32 }),
+                };
+                replies.send(event(reply)).await?;
+            }
+            request = requests.message() => {
+                let Some(request) = request? else { return Ok(()) };
+                context.cluster.apply(match request.kind {
+                    Some(Request::Credit(below)) => Event::Credit { job, below },
+                    Some(Request::Fetched(Fetched { batch })) => Event::Fetched { job, batch },
+                    Some(Request::Failed(FetchFailed { batch, worker })) => Event::Failed { job, batch, worker },
+                    Some(Request::Open(_)) => return Err(Status::invalid_argument("the job is open already")),
+                    None => continue,
+                });
+            }
+        }
+    }
+}

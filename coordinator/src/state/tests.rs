@@ -1,0 +1,142 @@
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use tokio::sync::mpsc::{self, UnboundedReceiver};
+
+use super::*;
+
+const JOB: CallId = CallId(100);
+const BATCHES: u64 = 20;
+
+/// One job, and workers that are known by number.
+struct Scene {
+    state: State,
+    now: Instant,
+    decisions: UnboundedReceiver<Decision>,
+}
+
+impl Scene {
+    fn new(workers: u64, credit: u64) -> Self {
+        let (sender, decisions) = mpsc::unbounded_channel();
+        let mut scene = Self { state: State::default(), now: Instant::now(), decisions };
+        scene.pass(0, 0..workers);
+        scene.apply(Event::Opened { job: JOB, batches: 0..BATCHES, batch_size: 8, decisions: sender });
+        scene.apply(Event::Credit { job: JOB, below: credit });
+        scene
+    }
+
+    fn apply(&mut self, event: Event) {
+        self.state.apply(event, self.now);
+    }
+
+    /// Lets time pass, in which only the `living` send heartbeats.
+    fn pass(&mut self, seconds: u64, living: Range<u64>) {
+        self.now += Duration::from_secs(seconds);
+        for worker in living {
+            let heartbeat = Heartbeat { address: worker.to_string(), healthy: true, ..Heartbeat::default() };
+            self.apply(Event::Heartbeat(CallId(worker), heartbeat));
+        }
+        self.apply(Event::Tick);
+    }
+
+    /// The batches and workers of the assignments since the last look.
+    fn assigned(&mut self) -> Vec<(u64, u64)> {
+        let decisions = std::iter::from_fn(|| self.decisions.try_recv().ok());
+        let assignments = decisions.filter_map(|decision| match decision {
+            Decision::Assign { batch, worker } => Some((batch, worker.parse().unwrap())),
+            Decision::Unplaced { .. } => None,
+        });
+        assignments.collect()
+    }
+
+    fn load(&self) -> u64 {
+        self.state.workers().iter().map(|worker| worker.assigned_samples).sum()
+    }
+}
+
+#[test]
+fn batches_are_assigned_up_to_the_credit_and_the_jobs_end() {
+    let mut scene = Scene::new(2, 3);
+    assert_eq!(scene.assigned(), [(0, 0), (1, 1), (2, 0)]);
+    scene.apply(Event::Credit { job: JOB, below: u64::MAX });
+    assert_eq!(scene.assigned().len() as u64, BATCHES - 3);
+    scene.apply(Event::Ended(JOB));
+    assert_eq!(scene.load(), 0);
+}
+
+#[test]
+fn the_earliest_batch_is_assigned_again_when_later_ones_have_used_all_credit() {
+    let mut scene = Scene::new(2, 4);
+    scene.assigned();
+    (1..4).for_each(|batch| scene.apply(Event::Fetched { job: JOB, batch }));
+    scene.apply(Event::Ended(CallId(0)));
+    assert_eq!(scene.assigned(), [(0, 1)]);
+}
+
+#[test]
+fn a_silent_worker_loses_its_batches() {
+    let mut scene = Scene::new(2, 4);
+    scene.assigned();
+    scene.pass(5, 0..1);
+    assert_eq!(scene.assigned(), [(1, 0), (3, 0)]);
+}
+
+#[test]
+fn a_late_batch_gets_one_more_copy_and_its_worker_no_new_work() {
+    let mut scene = Scene::new(2, 2);
+    scene.assigned();
+    scene.apply(Event::Fetched { job: JOB, batch: 1 });
+    scene.pass(4, 0..2);
+    assert_eq!(scene.assigned(), []);
+    scene.pass(2, 0..2);
+    scene.apply(Event::Credit { job: JOB, below: 4 });
+    assert_eq!(scene.assigned(), [(0, 1), (2, 1), (3, 1)]);
+}
+
+#[test]
+fn a_job_without_workers_is_told_so_and_goes_on_when_one_joins() {
+    let mut scene = Scene::new(0, 1);
+    assert_eq!(scene.decisions.try_recv(), Ok(Decision::Unplaced { workers: 0 }));
+    scene.pass(1, 0..1);
+    assert_eq!(scene.assigned(), [(0, 0)]);
+}
+
+#[test]
+fn an_unhealthy_worker_gets_no_work() {
+    let mut scene = Scene::new(2, 0);
+    scene.apply(Event::Heartbeat(CallId(0), Heartbeat { address: "0".into(), ..Heartbeat::default() }));
+    scene.apply(Event::Credit { job: JOB, below: 2 });
+    assert_eq!(scene.assigned(), [(0, 1), (1, 1)]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #[test]
+    fn every_batch_arrives_and_no_load_is_left_after_any_faults(faults in vec((0..5u8, 0..3u64), 0..60)) {
+        let mut scene = Scene::new(3, BATCHES);
+        let mut under_way = std::collections::VecDeque::new();
+        let mut fetched = std::collections::BTreeSet::new();
+        let calm = std::iter::repeat_n([(4, 2), (0, 0)], 200).flatten();
+        for (fault, chosen) in faults.into_iter().chain(calm) {
+            under_way.extend(scene.assigned());
+            match fault {
+                0 | 1 => match under_way.pop_front() {
+                    Some((batch, _)) if fault == 0 => {
+                        fetched.insert(batch);
+                        scene.apply(Event::Fetched { job: JOB, batch });
+                    }
+                    Some((batch, worker)) => {
+                        scene.apply(Event::Failed { job: JOB, batch, worker: worker.to_string() });
+                    }
+                    None => {}
+                },
+                2 => {
+                    under_way.retain(|&(_, worker)| worker != chosen);
+                    scene.apply(Event::Ended(CallId(chosen)));
+                }
+                3 => scene.pass(40, 0..chosen),
+                _ => scene.pass(1, 0..chosen + 1),
+            }
+        }
+        prop_assert_eq!(fetched.len() as u64, BATCHES);
+        prop_assert_eq!(scene.load(), 0);
+    }
+}

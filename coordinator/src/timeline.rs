@@ -1,0 +1,141 @@
+//! Turns a job's batch numbers, which count on across epochs, into rows.
+
+use std::{collections::VecDeque, ops::Range, sync::Arc};
+
+use feedmill_client::Spec;
+use feedmill_dataset::{Epoch, Manifest, Order, Schedule};
+use feedmill_proto::v1::{Assignment, Job, JobInfo, OpenJob, Position, Row, Sample};
+use tonic::Status;
+
+use crate::manifests::{Manifests, status};
+
+/// A job's samples in their order.
+pub(crate) struct Ordered {
+    spec: Spec,
+    manifest: Arc<Manifest>,
+    order: Order,
+    /// Around the end of an epoch, retries ask for the one before.
+    recent_epochs: VecDeque<(u64, Epoch)>,
+}
+
+impl Ordered {
+    pub async fn new(
+        job: Option<Job>,
+        manifest_digest: &str,
+        manifests: &Manifests,
+        on_progress: impl Fn(u64),
+    ) -> Result<Self, Status> {
+        let spec = blocking(move || Spec::new(&job.unwrap_or_default())).await?;
+        let spec = spec.map_err(feedmill_client::Error::from)?;
+        let manifest = manifests.get(&spec.dataset, manifest_digest, on_progress).await?;
+        blocking(move || {
+            let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
+            Ok(Self { spec, manifest, order, recent_epochs: VecDeque::new() })
+        })
+        .await?
+    }
+
+    pub async fn substitutes(
+        &mut self,
+        epoch: u64,
+        positions: &[u64],
+        attempt: u32,
+    ) -> Result<Vec<Sample>, Status> {
+        if self.order.epoch_length() == 0 || positions.len() > self.spec.batch_size as usize {
+            return Err(Status::invalid_argument("these positions are not one batch of the job"));
+        }
+        let epoch = self.epoch(epoch).await?;
+        Ok(positions
+            .iter()
+            .map(|&position| self.manifest.sample(epoch.substitute(position, attempt)))
+            .collect())
+    }
+
+    async fn epoch(&mut self, number: u64) -> Result<Epoch, Status> {
+        if let Some((_, epoch)) = self.recent_epochs.iter().find(|(other, _)| *other == number) {
+            return Ok(epoch.clone());
+        }
+        let order = self.order.clone();
+        let epoch = blocking(move || order.epoch(number)).await?;
+        self.recent_epochs.truncate(1);
+        self.recent_epochs.push_front((number, epoch.clone()));
+        Ok(epoch)
+    }
+}
+
+/// One rank's batches from a position on.
+pub(crate) struct Timeline {
+    ordered: Ordered,
+    first_epoch: u64,
+    rest_of_first_epoch: Schedule,
+    whole_epoch: Schedule,
+    pub batches: Range<u64>,
+}
+
+impl Timeline {
+    pub fn new(ordered: Ordered, open: &OpenJob) -> Result<Self, Status> {
+        let (spec, length) = (&ordered.spec, ordered.order.epoch_length());
+        let whole_epoch = Schedule::new(length, spec.batch_size)
+            .and_then(|schedule| schedule.for_rank(spec.rank, spec.world_size))
+            .map_err(status)?
+            .with_last_batch(spec.last_batch);
+        if whole_epoch.steps() == 0 {
+            return Err(Status::invalid_argument(format!(
+                "an epoch of {length} samples gives no batch of {} on each of {} ranks; lower the batch size, \
+                 or keep the last batch",
+                spec.batch_size, spec.world_size
+            )));
+        }
+        let start = open.start.unwrap_or_default();
+        let rest_of_first_epoch = whole_epoch.starting_at(start.offset).map_err(status)?;
+
+        let count = match open.end_epoch.unwrap_or(u64::MAX).saturating_sub(start.epoch) {
+            0 => 0,
+            epochs => {
+                (epochs - 1).saturating_mul(whole_epoch.steps()).saturating_add(rest_of_first_epoch.steps())
+            }
+        };
+        let batches = open.first_batch..open.first_batch.saturating_add(count);
+        Ok(Self { ordered, first_epoch: start.epoch, rest_of_first_epoch, whole_epoch, batches })
+    }
+
+    pub fn batch_size(&self) -> u32 {
+        self.ordered.spec.batch_size
+    }
+
+    pub fn info(&self) -> JobInfo {
+        let Ordered { manifest, order, .. } = &self.ordered;
+        JobInfo {
+            manifest_digest: manifest.digest().to_string(),
+            order_digest: order.digest().to_string(),
+            samples: manifest.len(),
+            classes: manifest.classes().iter().map(|class| (class.name.clone(), class.label)).collect(),
+            epoch_length: order.epoch_length(),
+            batches_per_epoch: self.whole_epoch.steps(),
+            batches_in_first_epoch: self.rest_of_first_epoch.steps(),
+        }
+    }
+
+    /// `batch` must be one of [`Self::batches`].
+    pub async fn assignment(&mut self, batch: u64, worker: &str) -> Result<Assignment, Status> {
+        let (index, steps) = (batch - self.batches.start, self.whole_epoch.steps());
+        let (epoch, schedule, step) = match index.checked_sub(self.rest_of_first_epoch.steps()) {
+            None => (self.first_epoch, self.rest_of_first_epoch, index),
+            Some(later) => (self.first_epoch + 1 + later / steps, self.whole_epoch, later % steps),
+        };
+        let rows = schedule.rows(&self.ordered.epoch(epoch).await?, step).into_iter().map(|row| Row {
+            sample: Some(self.ordered.manifest.sample(row.id)),
+            position: row.position,
+            valid: row.valid,
+        });
+        let next = Some(Position { epoch, offset: schedule.position_after(step) });
+        Ok(Assignment { batch, worker: worker.to_owned(), rows: rows.collect(), next })
+    }
+}
+
+/// Keeps work that grows with the dataset away from the threads that hear heartbeats.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))
+}

@@ -1,0 +1,184 @@
+//! Connections and servers, tuned for tensors, with health and reflection on every server.
+
+use std::{error::Error, fmt, io, net::SocketAddr, str::FromStr, time::Duration};
+
+use tokio::net::TcpListener;
+use tonic::{
+    Request, Status,
+    service::{InterceptorLayer, Routes, interceptor::InterceptedService},
+    transport::{Channel, Endpoint, Server, server::TcpIncoming},
+};
+use tonic_health::{
+    pb::health_server::HealthServer,
+    server::{HealthReporter, HealthService},
+};
+
+use crate::{security::Security, v1::coordinator_client::CoordinatorClient};
+
+/// The most tensor data in one message: well within the 4 MiB that gRPC clients take by default.
+pub const CHUNK_BYTES: usize = 1 << 20;
+/// The largest job that a coordinator reads. It has room for a weight per row of a very large dataset.
+pub const JOB_BYTES: usize = 256 << 20;
+/// The largest work order that a worker reads.
+pub const ORDER_BYTES: usize = 64 << 20;
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+
+// With HTTP/2's default frames and windows, loopback carries half as much.
+const FRAME_BYTES: u32 = 1 << 20;
+const STREAM_WINDOW: u32 = 16 << 20;
+const CONNECTION_WINDOW: u32 = 32 << 20;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+// Pings find a peer that froze or was cut off, which frees what its calls hold.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// A client that seeks cancels all its orders at once, which must not look like a flood.
+const CANCELLED_STREAMS: usize = 8192;
+
+/// One HTTP/2 connection. It connects at its first call, and again after a failure.
+pub type Connection = InterceptedService<Channel, Security>;
+
+/// Where a server is: `HOST:PORT` or `http://HOST:PORT`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address(http::Uri);
+
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0:?} is not a server's address; write HOST:PORT or http://HOST:PORT")]
+pub struct AddressError(String);
+
+impl FromStr for Address {
+    type Err = AddressError;
+
+    fn from_str(text: &str) -> Result<Self, AddressError> {
+        let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
+        let usable = |uri: &http::Uri| {
+            uri.scheme_str() == Some("http") && uri.path() == "/" && uri.host().is_some_and(|h| !h.is_empty())
+        };
+        url.parse().ok().filter(usable).map(Self).ok_or_else(|| AddressError(text.to_owned()))
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(socket: SocketAddr) -> Self {
+        SocketAddr::new(socket.ip(), socket.port()).to_string().parse().expect("it is HOST:PORT")
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.authority().map_or("", http::uri::Authority::as_str))
+    }
+}
+
+impl Address {
+    /// Needs a Tokio runtime.
+    pub fn connect(&self, security: &Security) -> Connection {
+        let channel = Endpoint::from(self.0.clone())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .tcp_nodelay(true)
+            .max_frame_size(FRAME_BYTES)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PING_TIMEOUT)
+            .http2_max_concurrent_reset_streams(CANCELLED_STREAMS)
+            .connect_lazy();
+        InterceptedService::new(channel, security.clone())
+    }
+
+    /// Connects to the coordinator at this address.
+    pub fn coordinator(&self, security: &Security) -> CoordinatorClient<Connection> {
+        CoordinatorClient::new(self.connect(security)).max_decoding_message_size(JOB_BYTES)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ServeError {
+    #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
+    Listen { address: SocketAddr, cause: io::Error },
+    #[error("the server stopped: {}", root_cause(.0))]
+    Stopped(tonic::transport::Error),
+}
+
+/// A bound port that is not served yet.
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+}
+
+impl Listener {
+    pub async fn bind(address: SocketAddr) -> Result<Self, ServeError> {
+        let failed = |cause| ServeError::Listen { address, cause };
+        let socket = TcpListener::bind(address).await.map_err(failed)?;
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket })
+    }
+
+    /// With the port that the system chose, if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves `routes`, health and reflection. When the future is dropped, the port closes, and each
+    /// connection closes after its open calls.
+    pub async fn serve(
+        self,
+        routes: Routes,
+        health: HealthReporter,
+        security: Security,
+    ) -> Result<(), ServeError> {
+        const BUILT_IN: &str = "the descriptors were made by the build";
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(crate::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let routes = routes
+            .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
+            .add_service(reflection().build_v1().expect(BUILT_IN))
+            .add_service(reflection().build_v1alpha().expect(BUILT_IN));
+        let admit = move |request: Request<()>| security.admit(request.metadata()).map(|()| request);
+        Server::builder()
+            .max_frame_size(FRAME_BYTES)
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .http2_keepalive_interval(Some(PING_INTERVAL))
+            .http2_keepalive_timeout(Some(PING_TIMEOUT))
+            .http2_max_pending_accept_reset_streams(Some(CANCELLED_STREAMS))
+            .layer(InterceptorLayer::new(admit))
+            .add_routes(routes)
+            .serve_with_incoming_shutdown(
+                TcpIncoming::from(self.socket).with_nodelay(Some(true)),
+                std::future::pending(),
+            )
+            .await
+            .map_err(ServeError::Stopped)
+    }
+}
+
+/// Whether the connection failed, as opposed to the server having answered with this status.
+pub fn is_broken_link(status: &Status) -> bool {
+    status.source().is_some()
+}
+
+/// A status in words: the server's own, or for a broken link the system's.
+pub fn describe(status: &Status) -> String {
+    status.source().map_or_else(|| status.message().to_owned(), root_cause)
+}
+
+fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_read_with_or_without_a_scheme() {
+        for text in ["feed.example:7700", "http://feed.example:7700", "http://feed.example:7700/"] {
+            assert_eq!(text.parse::<Address>().unwrap().to_string(), "feed.example:7700");
+        }
+        for text in ["", ":7700", "a b", "ftp://feed.example", "feed.example:7700/jobs"] {
+            assert!(text.parse::<Address>().is_err(), "{text:?}");
+        }
+    }
+}
