@@ -1,6 +1,6 @@
 //! Counters of what an engine has done since it started.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 #[derive(Debug, Clone, Default)]
 pub struct Stats {
@@ -22,6 +22,23 @@ pub struct Stats {
 }
 
 impl Stats {
+    /// What was done between an `earlier` reading and this one.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let elapsed = |(stage, &time): (&String, &Duration)| {
+            (stage.clone(), time - earlier.device_time.get(stage).copied().unwrap_or_default())
+        };
+        Self {
+            shader_decodes: self.shader_decodes - earlier.shader_decodes,
+            host_decodes: self.host_decodes - earlier.host_decodes,
+            fallbacks: self.fallbacks - earlier.fallbacks,
+            submissions: self.submissions - earlier.submissions,
+            read_time: self.read_time - earlier.read_time,
+            lower_time: self.lower_time - earlier.lower_time,
+            stage_time: self.stage_time - earlier.stage_time,
+            device_time: self.device_time.iter().map(elapsed).collect(),
+        }
+    }
+
     /// Adds the counters that one host thread has gathered.
     pub(crate) fn add_host(&mut self, other: &Self) {
         self.shader_decodes += other.shader_decodes;
@@ -30,5 +47,22 @@ impl Stats {
         self.read_time += other.read_time;
         self.lower_time += other.lower_time;
         self.stage_time += other.stage_time;
+    }
+}
+
+/// The counts, then a table of microseconds per image.
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { shader_decodes, host_decodes, fallbacks, submissions, .. } = self;
+        write!(f, "{shader_decodes} images decoded by shaders, {host_decodes} on the host ")?;
+        write!(f, "({fallbacks} fall-backs), in {submissions} submissions")?;
+        let images = (shader_decodes + host_decodes).max(1) as f64;
+        let host =
+            [("read", self.read_time), ("parse or decode", self.lower_time), ("stage", self.stage_time)];
+        let device = self.device_time.iter().map(|(stage, &time)| ("device", stage.as_str(), time));
+        for (side, stage, time) in host.into_iter().map(|(stage, time)| ("host", stage, time)).chain(device) {
+            write!(f, "\n  {side:<7}{stage:<22}{:>9.2} µs/image", time.as_secs_f64() * 1e6 / images)?;
+        }
+        Ok(())
     }
 }

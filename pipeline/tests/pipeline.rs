@@ -95,8 +95,8 @@ fn a_file_saved_on_windows_is_the_same_pipeline() {
 #[test]
 fn the_digest_follows_the_steps_but_not_their_origins() {
     let digest = |from: &str, to: &str| check(&TRAIN.replace(from, to)).unwrap().digest();
-    assert_eq!(digest("\"decode\"", "\"decode\", \"origin\": \"train.py:3\""), digest("224,", "224.0,"));
-    assert_ne!(digest("224,", "225,"), digest("224", "224"));
+    assert_eq!(digest("\"decode\"", "\"decode\", \"origin\": \"train.py:3\""), digest("[224,", "[224.0,"));
+    assert_ne!(digest("[224,", "[225,"), digest("224", "224"));
 }
 
 #[test]
@@ -213,7 +213,7 @@ fn draws_vary_by_seed_epoch_position_and_step() {
         output.actions(key, Size { width: 1, height: 1 }).into_iter().map(left).collect::<Vec<_>>()
     });
     // Checkpoints resume to the same samples in later releases only while these stay.
-    assert_eq!(drawn.concat(), [0]);
+    assert_eq!(drawn.concat(), [501696, 537917, 122483, 660676, 59329, 870886, 622131, 740154]);
 }
 
 #[test]

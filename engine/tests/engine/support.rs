@@ -45,7 +45,7 @@ pub fn shared_images(folder: &str) -> Vec<PathBuf> {
         assert!(!files.is_empty());
     } else {
         // The test harness would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "SKIPPED: this test needs ../shared/images").unwrap();
+        std::io::stderr().write_all(b"SKIPPED: this test needs ../shared/images\n").unwrap();
     }
     files.sort();
     files
