@@ -12,6 +12,7 @@ use crate::{
     gpu::{Gpu, PARCEL_BYTES},
     jpeg,
     prepare::{Preparer, Resources},
+    threads::Threads,
 };
 
 /// The most samples that one thread takes at a time.
@@ -20,11 +21,11 @@ const CHUNK: usize = 32;
 const THREADS_PER_CORE: usize = 4;
 const LEAST_MEMORY: u64 = 32 << 20;
 
-/// Prepares batches on one adapter. Clones share the device.
+/// Prepares batches on one adapter. Clones share the device; dropping the last one waits for work in progress.
 #[derive(Clone)]
 pub struct Engine {
     resources: Arc<Resources>,
-    threads: Arc<rayon::ThreadPool>,
+    threads: Arc<Threads>,
     cores: usize,
 }
 
@@ -46,15 +47,10 @@ impl Engine {
         let jpeg = use_shaders.then(|| jpeg::Kernels::compile(&gpu)).transpose()?;
 
         let cores = available_parallelism().map_or(1, NonZero::get);
-        let threads = rayon::ThreadPoolBuilder::new()
-            .num_threads((cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES))
-            .thread_name(|index| format!("prepare-{index}"))
-            .panic_handler(|_| tracing::error!("a thread panicked while preparing samples"))
-            .build()
-            .map_err(|error| EngineError::Open {
-                adapter: gpu.adapter().to_string(),
-                cause: error.to_string(),
-            })?;
+        let threads =
+            Threads::start((cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES)).map_err(
+                |error| EngineError::Open { adapter: gpu.adapter().to_string(), cause: error.to_string() },
+            )?;
         let resources = Resources { gpu, jpeg, files: Budget::new(quarter), pixels: Budget::new(quarter) };
         Ok(Self { resources: Arc::new(resources), threads: Arc::new(threads), cores })
     }
@@ -91,7 +87,7 @@ impl Engine {
         let start_chunk = |first: usize| {
             let (reply, result) = oneshot::channel();
             let (resources, program, samples) = (self.resources.clone(), program.clone(), samples.clone());
-            self.threads.spawn_fifo(move || {
+            self.threads.spawn(move || {
                 if !reply.is_closed() {
                     let prepared =
                         Preparer::new(&resources, &program, &*samples).run(first..count.min(first + chunk));

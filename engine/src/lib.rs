@@ -17,6 +17,7 @@ mod program;
 mod render;
 mod samples;
 mod stats;
+mod threads;
 
 pub use engine::Engine;
 pub use error::{DecodeError, EngineError, SampleError};

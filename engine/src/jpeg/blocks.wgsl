@@ -5,8 +5,10 @@
 const MOST_COEFFICIENT = 8191;
 const MOST_AFTER_COLUMNS = 16383;
 
-// Interleaved by thread, so that no two threads meet in a memory bank.
-var<workgroup> coefficients: array<i32, 64u * THREADS>;
+// Two neighbours of a row to a word. Words are interleaved by thread, so that no two threads meet in a memory bank.
+var<workgroup> pairs: array<u32, 32u * THREADS>;
+var<workgroup> lookup: array<u32, LOOKUP_SLOTS>;
+var<workgroup> quantization: array<u32, 64u>;
 
 // Eight values along a row or a column.
 struct Line {
@@ -14,20 +16,27 @@ struct Line {
     high: vec4i,
 }
 
-fn load_line(first: u32, step: u32) -> Line {
-    let at = first + step * vec4u(0u, 1u, 2u, 3u);
-    let far = at + 4u * step;
-    return Line(
-        vec4i(coefficients[at.x], coefficients[at.y], coefficients[at.z], coefficients[at.w]),
-        vec4i(coefficients[far.x], coefficients[far.y], coefficients[far.z], coefficients[far.w]),
-    );
+fn load_four(first: u32, step: u32) -> vec4u {
+    return vec4u(pairs[first], pairs[first + step], pairs[first + 2u * step], pairs[first + 3u * step]);
 }
 
-fn store_four(first: u32, step: u32, values: vec4i) {
-    coefficients[first] = values.x;
-    coefficients[first + step] = values.y;
-    coefficients[first + 2u * step] = values.z;
-    coefficients[first + 3u * step] = values.w;
+fn store_four(first: u32, step: u32, words: vec4u) {
+    pairs[first] = words.x;
+    pairs[first + step] = words.y;
+    pairs[first + 2u * step] = words.z;
+    pairs[first + 3u * step] = words.w;
+}
+
+fn lefts(words: vec4u) -> vec4i {
+    return rights(words << vec4u(16u));
+}
+
+fn rights(words: vec4u) -> vec4i {
+    return bitcast<vec4i>(words) >> vec4u(16u);
+}
+
+fn paired(left: vec4i, right: vec4i) -> vec4u {
+    return (bitcast<vec4u>(left) & vec4u(0xFFFFu)) | (bitcast<vec4u>(right) << vec4u(16u));
 }
 
 // The one-dimensional transform of Loeffler, Ligtenberg and Moschytz, with factors scaled by 2^13.
@@ -61,28 +70,32 @@ fn pack_samples(values: vec4i) -> u32 {
 fn read_block(job: Blocks, block: u32, thread: u32) -> i32 {
     let piece = heap[job.index + 2u * block];
     let noted = heap[job.index + 2u * block + 1u];
-    var reader = start_reading(job.data, (heap[job.starts + piece] & 0x7FFFFFFFu) + (noted >> 16u));
+    var bit = (heap[job.starts + piece] & 0x7FFFFFFFu) + (noted >> 16u);
+    var reader = start_reading(job.data, bit);
     // DC values wrap at 16 bits, as libjpeg's do.
-    let dc = (bitcast<i32>((heap[job.dc_sums + piece] + noted) << 16u) >> 16u) * i32(heap[job.quantization] & 0xFFFFu);
-    for (var place = 0u; place < 64u; place += 4u) {
-        store_four(place * THREADS + thread, THREADS, vec4i(0));
+    let dc = (bitcast<i32>((heap[job.dc_sums + piece] + noted) << 16u) >> 16u) * i32(quantization[0] & 0xFFFFu);
+    for (var row = 0u; row < 8u; row++) {
+        store_four(4u * row * THREADS + thread, THREADS, vec4u(0u));
     }
-    coefficients[thread] = dc;
+    pairs[thread] = u32(dc) & 0xFFFFu;
 
     var largest = abs(dc);
     var coefficient = 1u;
     while coefficient < 64u {
-        let window = peek(reader);
-        var entry = heap[job.tables.lookup + lookup_slot(window)] >> 16u;
-        if entry == NOT_LOOKED_UP {
-            entry = search(job.tables.codes, false, window >> 16u);
-        }
-        skip(&reader, entry_bits(entry));
-        coefficient += entry_advance(entry);
-        if entry_value_bits(entry) != 0u {
-            let quantization = heap[job.quantization + coefficient - 1u];
-            let value = entry_value(entry, window) * i32(quantization & 0xFFFFu);
-            coefficients[(quantization >> 16u) * THREADS + thread] = value;
+        reader = next_word(reader);
+        let word_end = (bit | 31u) + 1u;
+        while (bit < word_end) & (coefficient < 64u) {
+            let window = peek(reader, bit);
+            var entry = lookup[lookup_slot(window)];
+            if entry == NOT_LOOKED_UP {
+                entry = search(job.tables.codes, false, window >> 16u);
+            }
+            bit += entry_bits(entry);
+            coefficient += entry_advance(entry);
+            // A symbol without a value adds 0, wherever it lands.
+            let step = quantization[(coefficient - 1u) & 63u];
+            let value = entry_value(entry, window) * i32(step & 0xFFFFu);
+            pairs[(step >> 17u) * THREADS + thread] |= (u32(value) & 0xFFFFu) << ((step >> 12u) & 16u);
             largest = max(largest, abs(value));
         }
     }
@@ -97,12 +110,16 @@ fn decode_block(job: Blocks, item: u32, thread: u32) {
     let largest = read_block(job, block, thread);
 
     var largest_after = vec4i(0);
-    for (var column = 0u; column < 8u; column++) {
-        let first = column * THREADS + thread;
-        let line = transform(load_line(first, 8u * THREADS), 11u);
-        store_four(first, 8u * THREADS, line.low);
-        store_four(first + 32u * THREADS, 8u * THREADS, line.high);
-        largest_after = max(largest_after, max(abs(line.low), abs(line.high)));
+    for (var pair = 0u; pair < 4u; pair++) {
+        let upper = pair * THREADS + thread;
+        let lower = upper + 16u * THREADS;
+        let low = load_four(upper, 4u * THREADS);
+        let high = load_four(lower, 4u * THREADS);
+        let left = transform(Line(lefts(low), lefts(high)), 11u);
+        let right = transform(Line(rights(low), rights(high)), 11u);
+        store_four(upper, 4u * THREADS, paired(left.low, right.low));
+        store_four(lower, 4u * THREADS, paired(left.high, right.high));
+        largest_after = max(largest_after, max(max(abs(left.low), abs(left.high)), max(abs(right.low), abs(right.high))));
     }
     if largest > MOST_COEFFICIENT || any(largest_after > vec4i(MOST_AFTER_COLUMNS)) {
         give_up(job.tables);
@@ -110,7 +127,10 @@ fn decode_block(job: Blocks, item: u32, thread: u32) {
 
     let row_words = 2u * job.plane.blocks.x;
     for (var row = 0u; row < 8u; row++) {
-        let line = transform(load_line(row * 8u * THREADS + thread, THREADS), 18u);
+        let words = load_four(4u * row * THREADS + thread, THREADS);
+        let even = lefts(words);
+        let odd = rights(words);
+        let line = transform(Line(vec4i(even.x, odd.x, even.y, odd.y), vec4i(even.z, odd.z, even.w, odd.w)), 18u);
         let at = job.plane.samples + (8u * in_plane.y + row) * row_words + 2u * in_plane.x;
         heap[at] = pack_samples(line.low);
         heap[at + 1u] = pack_samples(line.high);
@@ -118,6 +138,13 @@ fn decode_block(job: Blocks, item: u32, thread: u32) {
 }
 
 fn run(job: Blocks, group: u32, thread: u32) {
+    for (var slot = thread; slot < LOOKUP_SLOTS; slot += THREADS) {
+        lookup[slot] = heap[job.tables.lookup + slot] >> 16u;
+    }
+    if thread < 64u {
+        quantization[thread] = heap[job.quantization + thread];
+    }
+    workgroupBarrier();
     if heap[job.tables.status] != DECODED {
         return;
     }

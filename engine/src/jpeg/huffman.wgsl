@@ -5,8 +5,12 @@
 
 const NOT_LOOKED_UP = 0u;
 const INVALID_CODE = 16u | (127u << 9u);
-const LONG_CODES = 0xFC00u;
-const FIRST_LONG_SLOT = LONG_CODES >> 6u;
+
+// Longer codes start with more ones. So a look-up table has three ranges of the stream's next 16 bits, which it
+// tells apart by their first 9, 13 and 16 bits. That resolves all but a few in 100,000 symbols of real photos.
+const RANGE_HEADS = vec3i(0, 0xF800, 0xFF00);
+const RANGE_SHIFTS = vec3u(7u, 3u, 0u);
+const RANGE_SLOTS = vec3i(0, 496, 720);
 
 fn entry_bits(entry: u32) -> u32 {
     return entry & 31u;
@@ -47,16 +51,8 @@ fn search(codes: u32, is_dc: bool, head: u32) -> u32 {
 }
 
 fn lookup_slot(window: u32) -> u32 {
-    return u32(max(i32(window >> 22u), i32(window >> 16u) - i32(LONG_CODES - FIRST_LONG_SLOT)));
-}
-
-// The next 32 bits of a scan are `high` and `low` shifted left by `used`. `ahead` is loaded early to hide the wait.
-struct Reader {
-    high: u32,
-    low: u32,
-    ahead: u32,
-    used: u32,
-    next: u32,
+    let slots = vec3i(vec3u(window) >> (RANGE_SHIFTS + 16u)) + (RANGE_SLOTS - (RANGE_HEADS >> RANGE_SHIFTS));
+    return u32(max(slots.x, max(slots.y, slots.z)));
 }
 
 fn big_endian(word: u32) -> u32 {
@@ -64,24 +60,30 @@ fn big_endian(word: u32) -> u32 {
     return ((turned & 0x00FF00FFu) << 8u) | ((turned >> 8u) & 0x00FF00FFu);
 }
 
+// Two words of a scan, and the one after them, which is loaded early to hide the wait.
+//
+// Callers step a word at a time, and read all symbols that start in it in an inner loop. That keeps the threads of a
+// warp loading together; if each refilled at its own pace, all would wait for memory at nearly every symbol.
+struct Reader {
+    high: u32,
+    low: u32,
+    ahead: u32,
+    next: u32,
+}
+
+// `next_word` must follow.
 fn start_reading(data: u32, bit: u32) -> Reader {
     let at = data + bit / 32u;
-    return Reader(big_endian(heap[at]), big_endian(heap[at + 1u]), heap[at + 2u], bit % 32u, at + 3u);
+    return Reader(0u, big_endian(heap[at]), heap[at + 1u], at + 2u);
 }
 
-fn peek(reader: Reader) -> u32 {
-    return (reader.high << reader.used) | ((reader.low >> 1u) >> (31u - reader.used));
+fn next_word(reader: Reader) -> Reader {
+    return Reader(reader.low, big_endian(reader.ahead), heap[reader.next], reader.next + 1u);
 }
 
-fn skip(reader: ptr<function, Reader>, bits: u32) {
-    (*reader).used += bits;
-    if (*reader).used >= 32u {
-        (*reader).used -= 32u;
-        (*reader).high = (*reader).low;
-        (*reader).low = big_endian((*reader).ahead);
-        (*reader).ahead = heap[(*reader).next];
-        (*reader).next++;
-    }
+// The 32 bits from `bit` on, which must lie in the reader's high word.
+fn peek(reader: Reader, bit: u32) -> u32 {
+    return (reader.high << (bit & 31u)) | ((reader.low >> 1u) >> (~bit & 31u));
 }
 
 // Hands the image to libjpeg-turbo. All threads that write the status write the same value.

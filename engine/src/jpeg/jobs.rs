@@ -25,11 +25,11 @@ const THREADS: u32 = 256;
 const PIECE_BYTES: u32 = 128;
 /// Bit positions must leave their top bit free for a flag.
 const MOST_SCAN_BYTES: usize = 1 << 27;
-/// One slot for each 10-bit prefix, except that the last 16 prefixes, where long codes lie, get 64 each.
-const LOOKUP_SLOTS: u32 = 1008 + 16 * 64;
+/// The size of a look-up table: its three ranges in `huffman.wgsl`.
+const LOOKUP_SLOTS: u32 = 496 + 224 + 256;
 /// Each dispatch carries corrections across one more boundary between workgroups.
 const RESUMPTIONS: u32 = 2;
-const BLOCK_THREADS: u32 = 64;
+const BLOCK_THREADS: u32 = 128;
 const BLOCKS_PER_THREAD: u32 = 2;
 const PIXELS_PER_THREAD: u32 = 16;
 /// The status word of an image that no stage has objected to. It is not 0, which idle memory would hold.

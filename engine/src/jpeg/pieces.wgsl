@@ -39,7 +39,6 @@ fn find_piece(job: Scan, piece: u32) -> Piece {
 }
 
 struct Decoder {
-    reader: Reader,
     bit: u32,
     // 0 where a block starts.
     coefficient: u32,
@@ -48,39 +47,41 @@ struct Decoder {
 }
 
 // A decoder's *state* between two pieces is one word. A segment starts in state 0.
-fn start_decoder(job: Scan, start: u32, state: u32) -> Decoder {
-    let bit = start + (state & 255u);
-    return Decoder(start_reading(job.data, bit), bit, state_coefficient(state), state >> 16u);
+fn exit_state(decoder: Decoder, end: u32) -> u32 {
+    return (decoder.bit - end) | (decoder.coefficient << 8u) | (decoder.phase << 16u);
 }
 
 fn state_coefficient(state: u32) -> u32 {
     return (state >> 8u) & 255u;
 }
 
-fn exit_state(decoder: Decoder, end: u32) -> u32 {
-    return (decoder.bit - end) | (decoder.coefficient << 8u) | (decoder.phase << 16u);
-}
-
-fn next_entry(job: Scan, decoder: Decoder) -> u32 {
-    let pair = (job.block_tables >> (2u * decoder.phase)) & 3u;
-    let is_dc = decoder.coefficient == 0u;
-    let window = peek(decoder.reader);
-    let entry = (lookup[pair * LOOKUP_SLOTS + lookup_slot(window)] >> select(16u, 0u, is_dc)) & 0xFFFFu;
-    if entry == NOT_LOOKED_UP {
-        return search(job.tables.codes + pair * 2u * TABLE_WORDS, is_dc, window >> 16u);
+// Shows each symbol that starts before `end` to the kernel's `visit`, and stops early if that returns false.
+fn walk(job: Scan, start: u32, end: u32, state: u32) -> Decoder {
+    var decoder = Decoder(start + (state & 255u), state_coefficient(state), state >> 16u);
+    var reader = start_reading(job.data, decoder.bit);
+    var stop = end;
+    while decoder.bit < stop {
+        reader = next_word(reader);
+        var word_stop = min((decoder.bit | 31u) + 1u, stop);
+        while decoder.bit < word_stop {
+            let pair = (job.block_tables >> (2u * decoder.phase)) & 3u;
+            let is_dc = decoder.coefficient == 0u;
+            let window = peek(reader, decoder.bit);
+            var entry = (lookup[pair * LOOKUP_SLOTS + lookup_slot(window)] >> select(16u, 0u, is_dc)) & 0xFFFFu;
+            if entry == NOT_LOOKED_UP {
+                entry = search(job.tables.codes + pair * 2u * TABLE_WORDS, is_dc, window >> 16u);
+            }
+            if visit(job, decoder, entry, window) {
+                let coefficient = decoder.coefficient + entry_advance(entry);
+                let next_phase = select(decoder.phase + 1u, 0u, decoder.phase + 1u == job.period);
+                decoder.bit += entry_bits(entry);
+                decoder.phase = select(decoder.phase, next_phase, coefficient >= 64u);
+                decoder.coefficient = select(coefficient, 0u, coefficient >= 64u);
+            } else {
+                word_stop = 0u;
+                stop = 0u;
+            }
+        }
     }
-    return entry;
-}
-
-fn consume(job: Scan, decoder: ptr<function, Decoder>, entry: u32) {
-    var reader = (*decoder).reader;
-    skip(&reader, entry_bits(entry));
-    let coefficient = (*decoder).coefficient + entry_advance(entry);
-    let phase = (*decoder).phase + u32(coefficient >= 64u);
-    *decoder = Decoder(
-        reader,
-        (*decoder).bit + entry_bits(entry),
-        select(coefficient, 0u, coefficient >= 64u),
-        select(phase, 0u, phase == job.period),
-    );
+    return decoder;
 }

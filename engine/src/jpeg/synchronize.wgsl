@@ -16,15 +16,17 @@ var<workgroup> counts: array<u32, THREADS>;
 var<workgroup> stale: array<u32, THREADS>;
 var<workgroup> stale_count: atomic<u32>;
 
+var<private> blocks: u32;
+
+fn visit(job: Scan, decoder: Decoder, entry: u32, window: u32) -> bool {
+    blocks += u32(decoder.coefficient == 0u);
+    return true;
+}
+
 fn decode(job: Scan, piece: u32) {
     let end = bounds[piece].y;
-    var decoder = start_decoder(job, bounds[piece].x, entries[piece]);
-    var blocks = 0u;
-    while decoder.bit < end {
-        blocks += u32(decoder.coefficient == 0u);
-        consume(job, &decoder, next_entry(job, decoder));
-    }
-    exits[piece] = exit_state(decoder, end);
+    blocks = 0u;
+    exits[piece] = exit_state(walk(job, bounds[piece].x, end, entries[piece]), end);
     counts[piece] = blocks;
 }
 

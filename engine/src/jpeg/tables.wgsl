@@ -1,11 +1,10 @@
 // Builds the look-up table of one pair of Huffman tables, and sets the image's status.
 
 fn slot_entry(job: Tables, is_dc: bool, slot: u32) -> u32 {
-    if slot >= FIRST_LONG_SLOT {
-        return search(job.codes, is_dc, LONG_CODES + slot - FIRST_LONG_SLOT);
-    }
-    let entry = search(job.codes, is_dc, slot << 6u);
-    return select(NOT_LOOKED_UP, entry, entry_bits(entry) - entry_value_bits(entry) <= 10u);
+    let range = u32(i32(slot) >= RANGE_SLOTS.y) + u32(i32(slot) >= RANGE_SLOTS.z);
+    let shift = RANGE_SHIFTS[range];
+    let entry = search(job.codes, is_dc, u32(RANGE_HEADS[range] + ((i32(slot) - RANGE_SLOTS[range]) << shift)));
+    return select(NOT_LOOKED_UP, entry, entry_bits(entry) - entry_value_bits(entry) + shift <= 16u);
 }
 
 fn run(job: Tables, group: u32, thread: u32) {

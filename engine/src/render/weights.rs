@@ -30,10 +30,6 @@ impl Scaling {
         f64::from(self.from as f32) / f64::from(self.to)
     }
 
-    fn centre(self, pixel: i64) -> f64 {
-        (pixel as f64 + 0.5) * self.scale()
-    }
-
     /// The source pixels that each of `pixels` reads.
     fn footprints(self, pixels: Span) -> impl Iterator<Item = Span> {
         let scale = self.scale();
@@ -73,34 +69,56 @@ impl Scaling {
         }
     }
 
+    /// Works a tap at a time across all pixels, so that the loops vectorise. Each sum keeps Pillow's order.
     fn tabulate(self, pixels: Span, present: Span, curve: impl Fn(f64) -> f64) -> Weights {
         let footprints: Vec<_> = self.footprints(pixels).collect();
-        let taps =
-            footprints.iter().map(|footprint| footprint.within(present).len()).max().unwrap_or(0).max(1);
         let count = footprints.len();
-        let narrowing = 1.0 / self.scale().max(1.0);
-        let mut table = vec![0; count * (taps as usize + 1)];
-        let mut exact = Vec::new();
-        for (column, (pixel, footprint)) in (pixels.start..).zip(footprints).enumerate() {
-            let centre = self.centre(pixel);
-            exact.clear();
-            exact.extend(
-                (footprint.start..footprint.end).map(|at| curve((at as f64 - centre + 0.5) * narrowing)),
-            );
-            let sum: f64 = exact.iter().sum();
+        let widest = footprints.iter().map(|footprint| footprint.len()).max().unwrap_or(0).max(1);
+        let (scale, narrowing) = (self.scale(), 1.0 / self.scale().max(1.0));
+        let centres: Vec<_> = (pixels.start..pixels.end).map(|pixel| (pixel as f64 + 0.5) * scale).collect();
+        let starts: Vec<_> = footprints.iter().map(|footprint| footprint.start as f64).collect();
+        let ends: Vec<_> = footprints.iter().map(|footprint| footprint.end as f64).collect();
 
-            let first = footprint.start.clamp(present.start, present.end - i64::from(taps));
-            table[column] = (first - present.start) as i32;
-            let read = footprint.within(present);
-            for at in read.start..read.end {
-                let weight = exact[(at - footprint.start) as usize];
-                let weight = if sum == 0.0 { weight } else { weight / sum };
-                table[(at - first + 1) as usize * count + column] =
-                    (weight * ONE + 0.5f64.copysign(weight)) as i32;
+        let mut exact = vec![0.0; count * widest as usize];
+        let mut sums = vec![0.0; count];
+        for (tap, row) in exact.chunks_exact_mut(count).enumerate() {
+            for column in 0..count {
+                let at = starts[column] + tap as f64;
+                let weight = curve((at - centres[column] + 0.5) * narrowing);
+                row[column] = if at < ends[column] { weight } else { 0.0 };
+                sums[column] += row[column];
             }
         }
-        Weights { taps, table }
+        sums.iter_mut().filter(|sum| **sum == 0.0).for_each(|sum| *sum = 1.0);
+
+        let mut table = Vec::with_capacity(count + exact.len());
+        table.extend(footprints.iter().map(|footprint| (footprint.start - present.start) as i32));
+        for row in exact.chunks_exact(count) {
+            table.extend(row.iter().zip(&sums).map(|(weight, sum)| fixed_point(weight / sum)));
+        }
+        keep_within(Weights { taps: widest, table }, count, present.len())
     }
+}
+
+fn fixed_point(weight: f64) -> i32 {
+    (weight * ONE + 0.5f64.copysign(weight)) as i32
+}
+
+/// Slides the taps of `count` pixels into `0..len`. Weights that drop out are zero, or fall on black.
+fn keep_within(Weights { taps: widest, mut table }: Weights, count: usize, len: u32) -> Weights {
+    let taps = widest.min(len);
+    for column in 0..count {
+        let first = table[column].clamp(0, (len - taps) as i32);
+        let slide = first - std::mem::replace(&mut table[column], first);
+        if slide != 0 {
+            let place = |tap: i32| (tap as usize + 1) * count + column;
+            let weight = |tap: i32| if (0..widest as i32).contains(&tap) { table[place(tap)] } else { 0 };
+            let slid: Vec<_> = (0..taps as i32).map(|tap| weight(tap + slide)).collect();
+            (0..).zip(slid).for_each(|(tap, weight)| table[place(tap)] = weight);
+        }
+    }
+    table.truncate(count * (taps as usize + 1));
+    Weights { taps, table }
 }
 
 fn support(filter: Filter) -> f64 {
