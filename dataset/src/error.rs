@@ -2,6 +2,8 @@
 
 use std::io;
 
+use rustix::io::Errno;
+
 use crate::{ListProblem, limits};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -161,6 +163,8 @@ impl Error {
             Self::Read { cause, .. } | Self::Write { cause, .. } => match cause.kind() {
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
                 io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+                io::ErrorKind::InvalidInput | io::ErrorKind::InvalidFilename => ErrorKind::Invalid,
+                _ if Errno::from_io_error(cause) == Some(Errno::LOOP) => ErrorKind::Invalid,
                 _ => ErrorKind::Storage,
             },
             Self::Resized { .. } | Self::Rewritten { .. } => ErrorKind::Changed,

@@ -26,6 +26,14 @@ impl<'a> Place<'a> {
         let (offset, size, header_hash) = match part.and_then(|part| part.place.as_ref()) {
             Some(Wire::Inline(bytes)) => return Ok(Self::Inline(bytes)),
             Some(Wire::Cell(cell)) => return Ok(Self::Cell(*cell)),
+            // A worker budgets memory by the sample's size, so the image may not be larger.
+            Some(Wire::Member(member)) if member.size > sample.size && part == sample.part.as_ref() => {
+                return Err(Error::TooLarge {
+                    place: sample_name(sample),
+                    size: member.size,
+                    limit: sample.size,
+                });
+            }
             Some(Wire::Member(member)) => (member.offset, member.size, Some(member.header_hash)),
             None => (0, sample.file_size, None),
         };

@@ -1,6 +1,7 @@
 use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
 
 use feedmill_dataset::{Access, Error, ErrorKind, Reader, Result, Sample, limits};
+use feedmill_proto::v1::{Part, TarMember, part::Place};
 
 use crate::support::*;
 
@@ -82,4 +83,39 @@ async fn a_huge_file_is_refused_before_it_is_read() {
     let (path, size) = (dir.path().join("huge.jpg"), limits::SAMPLE_BYTES + 1);
     fs::File::create(&path).unwrap().set_len(size).unwrap();
     assert_fails(read_path(&Access::unrestricted(), &path, size).await, &["huge.jpg", "past the limit"]);
+}
+
+#[tokio::test]
+async fn a_path_that_can_never_open_is_not_worth_another_try() {
+    let dir = tempfile::tempdir().unwrap();
+    symlink("loop", dir.path().join("loop")).unwrap();
+    for access in [Access::unrestricted(), Access::under([dir.path()]).unwrap()] {
+        for location in
+            ["".into(), dir.path().join("loop"), dir.path().join("a\0b"), dir.path().join("x".repeat(300))]
+        {
+            let error = index_with(&dataset(location), &access).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Invalid, "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_sample_that_misstates_its_place_fails_alone() {
+    let dir = tree(["a.jpg"]);
+    let good = index(dir.path()).await.unwrap().sample(0);
+    let with = |place| Sample { part: Some(Part { place: Some(place) }), ..good.clone() };
+    let member = |offset, size| with(Place::Member(TarMember { offset, size, ..TarMember::default() }));
+    let pushed = Sample { location: Default::default(), ..with(Place::Inline("sent".into())) };
+    let samples =
+        vec![member(0, 1), member(512, 1), member(u64::MAX, 2), pushed, good.clone(), member(512, 6)];
+    let batch = Reader::new(Access::under([dir.path()]).unwrap()).open(samples).await.unwrap();
+    let mut buffer = Vec::new();
+    for index in 0..3 {
+        assert_fails(batch.read(index, &mut buffer), &["a.jpg", "outside its file"]);
+    }
+    assert_fails(batch.read(5, &mut buffer), &["a.jpg", "past the limit of 5"]);
+    for (index, content) in [(3, "sent"), (4, "a.jpg")] {
+        batch.read(index, &mut buffer).unwrap();
+        assert_eq!(buffer, content.as_bytes());
+    }
 }
