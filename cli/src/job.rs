@@ -19,7 +19,7 @@ pub enum LocationError {
 
 /// A URL as it is, and a path made absolute, since servers have a working directory of their own.
 pub fn dataset_location(data: &Path) -> Result<String, LocationError> {
-    if let Some(url) = data.to_str().filter(|text| text.contains("://")) {
+    if let Some(url) = data.to_str().filter(|text| feedmill_dataset::is_url(text)) {
         return Ok(url.to_owned());
     }
     let path = std::path::absolute(data).map_err(|cause| LocationError::NotAbsolute(data.into(), cause))?;

@@ -1,0 +1,227 @@
+//! Starts servers, makes small datasets, and records what a loader yields.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    time::Duration,
+};
+
+use feedmill_client::{Address, Batch, Dataset, Job, Loader, Options, Security};
+use feedmill_proto::v1::ListWorkersRequest;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use turbojpeg::{Image, PixelFormat, Subsamp};
+
+/// Far longer than anything takes, so that a hang fails its test.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const CLASSES: u64 = 3;
+pub const TRAIN: &str = include_str!("../../../examples/imagenet-train.json");
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A folder of outside test images, if they are there.
+pub fn shared_images(name: &str) -> Option<PathBuf> {
+    let folder = repository().join("../shared/images").join(name);
+    if !folder.exists() {
+        // Unlike `eprintln!`, this is not captured.
+        let note = format!("SKIPPED: a test needs {}\n", folder.display());
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    folder.canonicalize().ok()
+}
+
+pub fn feedmill() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_feedmill"));
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"FEEDMILL_"))
+    {
+        command.env_remove(name);
+    }
+    command.current_dir(repository());
+    command
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+pub fn succeed(command: &mut Command) -> Output {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", stderr(&output));
+    output
+}
+
+/// What a command that must fail says.
+pub fn fail(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert_eq!(output.status.code(), Some(1), "{}", stderr(&output));
+    stderr(&output)
+}
+
+/// Killed when dropped.
+pub struct Server {
+    process: Child,
+    pub address: Address,
+}
+
+impl Server {
+    fn start(command: &mut Command, root: &Path) -> Self {
+        let command = command.env("FEEDMILL_DATA_ROOT", root).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut process = command.spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
+        let address = line.trim().strip_prefix("listening on ").expect("the server starts").parse().unwrap();
+        Self { process, address }
+    }
+
+    pub fn coordinator(listen: &str, root: &Path) -> Self {
+        Self::start(feedmill().args(["coordinator", "--listen", listen]), root)
+    }
+
+    pub fn worker(coordinator: &Address, root: &Path) -> Self {
+        Self::start(feedmill().args(["worker", "--coordinator", &coordinator.to_string()]), root)
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+pub struct Cluster {
+    pub coordinator: Server,
+    pub workers: Vec<Server>,
+    root: PathBuf,
+}
+
+impl Cluster {
+    pub async fn start(root: &Path, workers: usize) -> Self {
+        Self::start_at("127.0.0.1:0", root, workers).await
+    }
+
+    pub async fn start_at(listen: &str, root: &Path, workers: usize) -> Self {
+        let mut cluster =
+            Self { coordinator: Server::coordinator(listen, root), workers: Vec::new(), root: root.into() };
+        cluster.grow_to(workers).await;
+        cluster
+    }
+
+    /// Starts workers, and waits until they have registered.
+    pub async fn grow_to(&mut self, workers: usize) {
+        self.workers.resize_with(workers, || Server::worker(&self.coordinator.address, &self.root));
+        let mut client = self.coordinator.address.coordinator(&Security::default());
+        let registered = async {
+            while client.list_workers(ListWorkersRequest {}).await.unwrap().into_inner().workers.len()
+                < workers
+            {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(PATIENCE, registered).await.unwrap();
+    }
+
+    pub fn restart_coordinator(&mut self) {
+        self.coordinator.kill();
+        self.coordinator = Server::coordinator(&self.coordinator.address.to_string(), &self.root);
+    }
+
+    /// Prefetches little, so that most of an epoch is still to be done when a fault strikes.
+    pub fn options(&self) -> Options {
+        let mut options = Options { timeout: PATIENCE, ..Options::new(self.coordinator.address.clone()) };
+        options.prefetch.samples = 24;
+        options
+    }
+
+    pub async fn open(&self, job: Job) -> Loader {
+        Loader::open(job, self.options()).await.unwrap()
+    }
+
+    /// `feedmill run` on this cluster.
+    pub fn run(&self, pipeline: &str, data: &Path) -> Command {
+        let mut command = feedmill();
+        command.args(["run", pipeline, "--coordinator", &self.coordinator.address.to_string()]);
+        command.args(["--timeout", "60", "--data"]).arg(data);
+        command
+    }
+}
+
+/// Different small JPEGs in class folders.
+pub fn dataset(samples: u64) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for id in 0..samples {
+        let (width, height) = (40 + id as usize % 17, 32 + id as usize % 11);
+        let mut pixels = vec![0; 3 * width * height];
+        blake3::Hasher::new().update(&id.to_le_bytes()).finalize_xof().fill(&mut pixels);
+        let image = Image { pixels: &pixels[..], width, pitch: 3 * width, height, format: PixelFormat::RGB };
+        let path = file(folder.path(), id, samples);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, turbojpeg::compress(image, 85, Subsamp::Sub2x2).unwrap()).unwrap();
+    }
+    folder
+}
+
+pub fn label(id: u64, samples: u64) -> u64 {
+    id * CLASSES / samples
+}
+
+pub fn file(dataset: &Path, id: u64, samples: u64) -> PathBuf {
+    dataset.join(format!("class_{}/{id:04}.jpg", label(id, samples)))
+}
+
+/// The training recipe, with crops of `side` pixels.
+pub fn job_of_side(data: &Path, batch_size: u32, side: u32) -> Job {
+    let pipeline = TRAIN.replace("[224, 224]", &format!("[{side}, {side}]"));
+    Job {
+        pipeline: Some(feedmill_pipeline::parse(pipeline.as_bytes()).unwrap()),
+        dataset: Some(Dataset { location: data.to_str().unwrap().into(), ..Dataset::default() }),
+        seed: Some(7),
+        batch_size: Some(batch_size),
+        ..Job::default()
+    }
+}
+
+pub fn job(data: &Path, batch_size: u32) -> Job {
+    job_of_side(data, batch_size, 16)
+}
+
+/// One row as a client saw it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Seen {
+    pub id: u64,
+    pub valid: bool,
+    /// Of the row in every tensor.
+    pub hash: String,
+}
+
+pub fn rows(batch: &Batch) -> Vec<Seen> {
+    let seen = |row: usize| {
+        let bytes: Vec<_> = batch.tensors.iter().map(|tensor| tensor.rows().nth(row).unwrap()).collect();
+        Seen { id: batch.ids[row], valid: batch.valid[row], hash: blake3::hash(&bytes.concat()).to_string() }
+    };
+    (0..batch.rows()).map(seen).collect()
+}
+
+pub async fn next_rows(loader: &mut Loader) -> Vec<Seen> {
+    rows(&loader.next().await.unwrap().expect("the epoch has another batch"))
+}
+
+pub async fn rest_of_epoch(loader: &mut Loader) -> Vec<Seen> {
+    let mut seen = Vec::new();
+    while let Some(batch) = loader.next().await.unwrap() {
+        seen.extend(rows(&batch));
+    }
+    seen
+}
