@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use feedmill_client::{Address, Job, Loader, Options, Wait};
+use feedmill_engine::EngineOptions;
 
 use crate::{Embedded, engine::EngineArgs, terminal};
 
@@ -28,6 +29,10 @@ pub(crate) struct Cluster {
 impl ClusterArgs {
     pub fn is_embedded(&self) -> bool {
         self.coordinator.is_none()
+    }
+
+    pub fn engine_options(&self) -> EngineOptions {
+        self.engine.options()
     }
 
     pub async fn start(&self) -> anyhow::Result<Cluster> {

@@ -7,7 +7,40 @@ use std::{
 };
 
 use anyhow::Context;
-use feedmill_pipeline::{Pipeline, limits};
+use feedmill_client::{Dataset, Job};
+use feedmill_pipeline::{Pipeline, Plan, limits};
+
+#[derive(clap::Args)]
+pub(crate) struct JobArgs {
+    /// A pipeline file: JSON or binary protobuf
+    pipeline: PathBuf,
+    /// The dataset, as the cluster's machines see it [default: the pipeline's]
+    #[arg(long, value_name = "PATH")]
+    data: Option<PathBuf>,
+    /// [default: the pipeline's, or 64]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<u32>,
+    /// Fixes the shuffle and all random draws [default: the pipeline's, or 0]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+impl JobArgs {
+    /// The job, with its pipeline read and checked.
+    pub fn read(&self) -> anyhow::Result<Job> {
+        let pipeline = read_pipeline(&self.pipeline)?;
+        Plan::new(&pipeline).with_context(|| self.pipeline.display().to_string())?;
+        let data = self.data.as_deref().or(pipeline.data.as_deref().map(Path::new));
+        let data = data.context("the pipeline names no dataset; give one with --data")?;
+        Ok(Job {
+            dataset: Some(Dataset { location: dataset_location(data)?, ..Dataset::default() }),
+            pipeline: Some(pipeline),
+            seed: self.seed,
+            batch_size: self.batch_size,
+            ..Job::default()
+        })
+    }
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum LocationError {

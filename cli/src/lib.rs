@@ -1,9 +1,11 @@
 //! The `feedmill` program as a library, and the [`Embedded`] cluster. Each subcommand is one module.
 
 mod archive;
+mod bench;
 mod cluster;
 mod coordinator;
 mod demo;
+mod doctor;
 mod embedded;
 mod engine;
 mod job;
@@ -41,6 +43,10 @@ enum Command {
     Coordinator(coordinator::Args),
     /// Prepare batches on this machine's GPU
     Worker(worker::Args),
+    /// List this machine's adapters, test each, and say what to install
+    Doctor(doctor::Args),
+    /// Measure the steady rate of a pipeline, and check some of its batches
+    Bench(bench::Args),
 }
 
 impl Command {
@@ -50,6 +56,8 @@ impl Command {
             Self::Run(args) => run::run(args).await,
             Self::Coordinator(args) => coordinator::run(args).await,
             Self::Worker(args) => worker::run(args).await,
+            Self::Doctor(args) => doctor::run(args).await,
+            Self::Bench(args) => bench::run(args).await,
         }
     }
 

@@ -6,5 +6,8 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Mesa's device-select layer looks for a display, and prints an error on machines without one.
+    // SAFETY: no other thread has started yet.
+    unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
     feedmill::main(std::env::args_os()).into()
 }

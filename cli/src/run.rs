@@ -2,38 +2,26 @@
 
 use std::{
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use anyhow::Context;
-use feedmill_client::{Batch, Dataset, Job, Loader, OnError, Options, Spec, Stats};
-use feedmill_pipeline::Plan;
+use feedmill_client::{Batch, Job, Loader, OnError, Options, Spec, Stats};
 use indicatif::HumanCount;
 
 use crate::{
     archive::Archive,
     cluster::{ClusterArgs, open},
-    dataset_location,
-    job::read_pipeline,
+    job::JobArgs,
     terminal,
 };
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A pipeline file: JSON or binary protobuf
-    pipeline: PathBuf,
-    /// The dataset, as the cluster's machines see it [default: the pipeline's]
-    #[arg(long, value_name = "PATH")]
-    data: Option<PathBuf>,
+    #[command(flatten)]
+    job: JobArgs,
     /// Store one array per output, and `ids`, in a .npz or .safetensors file
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// [default: the pipeline's, or 64]
-    #[arg(long, value_name = "N")]
-    batch_size: Option<u32>,
-    /// Fixes the shuffle and all random draws [default: the pipeline's, or 0]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
     /// How many times to go through the dataset
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     epochs: u64,
@@ -62,15 +50,7 @@ enum Policy {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let pipeline = read_pipeline(&args.pipeline)?;
-    let plan = Plan::new(&pipeline).with_context(|| args.pipeline.display().to_string())?;
-    let data = args.data.as_deref().or(pipeline.data.as_deref().map(Path::new));
-    let data = data.context("the pipeline names no dataset; give one with --data")?;
     let job = Job {
-        dataset: Some(Dataset { location: dataset_location(data)?, ..Dataset::default() }),
-        pipeline: Some(pipeline),
-        seed: args.seed,
-        batch_size: args.batch_size,
         rank: args.rank,
         world_size: args.world_size,
         on_error: i32::from(match args.on_error {
@@ -78,10 +58,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             Policy::Skip => OnError::Skip,
         }),
         error_budget: args.error_budget,
-        ..Job::default()
+        ..args.job.read()?
     };
     // What is wrong with the job or the output is found before a device is opened.
-    Spec::new(&job)?;
+    let plan = Spec::new(&job)?.plan;
     let mut archive = args.output.as_deref().map(|path| Archive::create(path, &plan)).transpose()?;
 
     let cluster = args.cluster.start().await?;

@@ -1,0 +1,135 @@
+//! `feedmill bench`: the steady rate at which this client receives a pipeline's batches.
+
+use std::{
+    io::{self, Write},
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use feedmill_client::{Batch, Job, Loader, Position, Tensor};
+use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
+use indicatif::HumanCount;
+use serde_json::json;
+
+use crate::{
+    Embedded,
+    cluster::{ClusterArgs, open},
+    job::JobArgs,
+    terminal,
+};
+
+/// Long enough to compile the kernels, fill the prefetch and reach a steady state.
+const WARM_UP: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    job: JobArgs,
+    /// The length of each timed run
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    seconds: u32,
+    /// How many timed runs to take the median of
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Do not prepare a batch of each run again on this machine, which may not see the dataset
+    #[arg(long)]
+    no_check: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+struct Run {
+    rate: f64,
+    bytes_per_second: f64,
+    /// The run's last batch, and where it starts.
+    last: (Position, Batch),
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let job = args.job.read()?;
+    let cluster = args.cluster.start().await?;
+    let mut loader = open(job.clone(), cluster.options.clone()).await?;
+    anyhow::ensure!(loader.info().batches_per_epoch > 0, "an epoch has no batches; lower the batch size");
+
+    let bar = terminal::bar("timing", args.runs.into());
+    timed(&mut loader, Duration::ZERO).await?;
+    timed(&mut loader, WARM_UP).await?;
+    let engine_stats = || cluster.embedded.as_ref().map(|embedded| embedded.engine().stats());
+    let before = engine_stats();
+    let mut runs = Vec::new();
+    for _ in 0..args.runs {
+        runs.push(timed(&mut loader, Duration::from_secs(args.seconds.into())).await?);
+        bar.inc(1);
+    }
+    let stages = engine_stats().zip(before).map(|(after, before)| after.since(&before));
+    drop((bar, loader, cluster));
+    if !args.no_check {
+        check(job, args.cluster.engine_options(), &runs).await?;
+    }
+
+    let rates: Vec<_> = runs.iter().map(|run| run.rate.round() as u64).collect();
+    runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
+    let Run { rate, bytes_per_second, last: (_, batch) } = &runs[(runs.len() - 1) / 2];
+    let received: Vec<_> = batch.tensors.iter().map(describe).collect();
+    let checked = if args.no_check { 0 } else { runs.len() };
+    let mut stdout = io::stdout();
+    if args.json {
+        let result = json!({
+            "samples_per_second": rate, "runs": rates, "bytes_per_second": bytes_per_second,
+            "received": received, "batches_checked": checked,
+        });
+        return Ok(writeln!(stdout, "{result}")?);
+    }
+    let (median, gigabytes) = (HumanCount(rate.round() as u64), bytes_per_second / 1e9);
+    writeln!(stdout, "{median} samples/s, {gigabytes:.2} GB/s: the median of {rates:?}")?;
+    writeln!(stdout, "received {}; {checked} batches checked", received.join(", "))?;
+    Ok(stages.iter().try_for_each(|stages| writeln!(stdout, "{stages}"))?)
+}
+
+/// Takes batches, from epoch to epoch, until one arrives after `duration`.
+async fn timed(loader: &mut Loader, duration: Duration) -> anyhow::Result<Run> {
+    let (started, before) = (Instant::now(), loader.stats());
+    loop {
+        let position = loader.position();
+        if let Some(batch) = loader.next().await?
+            && started.elapsed() >= duration
+        {
+            let (seconds, after) = (started.elapsed().as_secs_f64(), loader.stats());
+            return Ok(Run {
+                rate: (after.samples - before.samples) as f64 / seconds,
+                bytes_per_second: (after.bytes - before.bytes) as f64 / seconds,
+                last: (position, batch),
+            });
+        }
+    }
+}
+
+/// Prepares each run's last batch again, in this process and with libjpeg-turbo in place of the shaders.
+async fn check(job: Job, options: EngineOptions, runs: &[Run]) -> anyhow::Result<()> {
+    let options = EngineOptions { jpeg_decoder: JpegDecoder::Cpu, require_gpu: false, ..options };
+    let engine = tokio::task::spawn_blocking(|| Engine::new(options)).await??;
+    let reference = Embedded::start(engine, Embedded::DEFAULT_OUTPUT_MEMORY).await?;
+    let mut options = reference.options();
+    options.prefetch.samples = 1;
+    let mut loader = open(job, options).await.context("cannot check the batches here; pass --no-check")?;
+    for Run { last: (position, timed), .. } in runs {
+        loader.seek(*position).await?;
+        let again = loader.next().await?.context("the dataset has changed")?;
+        let is_same = |(a, b): (&Tensor, &Tensor)| a.bytes() == b.bytes();
+        anyhow::ensure!(
+            again.ids == timed.ids && again.tensors.iter().zip(&timed.tensors).all(is_same),
+            "the batch at position {} of epoch {} differs when it is prepared again; run `feedmill doctor` on the workers",
+            position.offset,
+            position.epoch,
+        );
+    }
+    Ok(())
+}
+
+fn describe(tensor: &Tensor) -> String {
+    let table = tensor.table().map(|(table, _)| format!(" with its {} table", table.dtype().name()));
+    format!("{tensor:?}{}", table.unwrap_or_default())
+}
