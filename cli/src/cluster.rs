@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use clap::Parser;
 use feedmill_client::{Address, Job, Loader, Options, Wait};
 use feedmill_engine::EngineOptions;
 
@@ -20,10 +21,33 @@ pub(crate) struct ClusterArgs {
     engine: EngineArgs,
 }
 
-pub(crate) struct Cluster {
+/// An embedded one runs until this is dropped.
+pub struct Cluster {
     /// The options with which a loader uses it.
     pub options: Options,
     pub embedded: Option<Embedded>,
+}
+
+#[derive(Parser)]
+#[command(name = "feedmill", no_binary_name = true)]
+struct LibraryArgs {
+    #[command(flatten)]
+    cluster: ClusterArgs,
+    #[command(flatten)]
+    log: terminal::LogArgs,
+}
+
+impl Cluster {
+    /// Finds or starts a cluster, and logs to standard error, as `feedmill run` does with these `flags`
+    /// and the `FEEDMILL_*` variables.
+    pub async fn start(flags: impl IntoIterator<Item = String>) -> anyhow::Result<Self> {
+        let LibraryArgs { cluster, log } = LibraryArgs::try_parse_from(flags).map_err(|usage| {
+            let usage = usage.to_string();
+            anyhow::anyhow!("{}", usage.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        })?;
+        log.install(false)?;
+        cluster.start().await
+    }
 }
 
 impl ClusterArgs {

@@ -59,7 +59,8 @@ pub fn dataset_location(data: &Path) -> Result<String, LocationError> {
     path.into_os_string().into_string().map_err(|path| LocationError::NotUtf8(path.into()))
 }
 
-pub(crate) fn read_pipeline(path: &Path) -> anyhow::Result<Pipeline> {
+/// Reads a pipeline file in any format. Only its syntax is checked.
+pub fn read_pipeline(path: &Path) -> anyhow::Result<Pipeline> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limits::PIPELINE_BYTES as u64 + 1).read_to_end(&mut bytes))

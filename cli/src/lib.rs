@@ -19,8 +19,9 @@ use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use crate::{
+    cluster::Cluster,
     embedded::{Embedded, StartError},
-    job::{LocationError, dataset_location},
+    job::{LocationError, dataset_location, read_pipeline},
 };
 
 /// Prepares training data on GPUs.

@@ -43,6 +43,13 @@ pub struct StageTimes {
     pub look_up: Duration,
 }
 
+impl StageTimes {
+    pub fn by_name(self) -> [(&'static str, Duration); 4] {
+        let Self { queued, prepare, transfer, look_up } = self;
+        [("queued", queued), ("prepare", prepare), ("transfer", transfer), ("look_up", look_up)]
+    }
+}
+
 impl AddAssign for StageTimes {
     fn add_assign(&mut self, other: Self) {
         self.queued += other.queued;

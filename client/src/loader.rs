@@ -57,6 +57,14 @@ pub struct Stats {
     pub bad_samples: u64,
 }
 
+impl Stats {
+    /// The stage in which batches spent longest, if the caller waited for more than a twentieth of its time.
+    pub fn limit(&self) -> Option<&'static str> {
+        let longest = self.times.by_name().into_iter().max_by_key(|&(_, time)| time);
+        longest.filter(|(_, time)| !time.is_zero() && self.waited > self.elapsed / 20).map(|(stage, _)| stage)
+    }
+}
+
 impl Loader {
     /// Checks the job, waits until a coordinator has opened it, and starts to prefetch.
     pub async fn open(job: Job, mut options: Options) -> Result<Self, Error> {

@@ -1,6 +1,6 @@
 //! A job with its defaults filled in and checked. Clients and coordinators read a job alike through it.
 
-use feedmill_pipeline::{PipelineError, Plan, limits};
+use feedmill_pipeline::{Pipeline, PipelineError, Plan, limits};
 use feedmill_proto::v1::{Dataset, Job, LastBatch, OnError, Sampling};
 
 pub const DEFAULT_BATCH_SIZE: u32 = 64;
@@ -45,7 +45,7 @@ impl Spec {
         if dataset.location.is_empty() {
             dataset.location = pipeline.data.clone().ok_or(JobError::NoDataset)?;
         }
-        let batch_size = job.batch_size.or(pipeline.batch_size).unwrap_or(DEFAULT_BATCH_SIZE);
+        let (batch_size, seed) = Self::settle(pipeline, job.batch_size, job.seed);
         if !(1..=limits::BATCH_SIZE).contains(&batch_size) {
             return Err(JobError::BatchSize(batch_size));
         }
@@ -59,7 +59,7 @@ impl Spec {
         Ok(Self {
             plan,
             dataset,
-            seed: job.seed.or(pipeline.seed).unwrap_or(0),
+            seed,
             batch_size,
             rank,
             world_size,
@@ -67,6 +67,14 @@ impl Spec {
             last_batch: known("last_batch", job.last_batch)?,
             on_error: known("on_error", job.on_error)?,
         })
+    }
+
+    /// The batch size and the seed that count: the job's, the pipeline's, or the defaults.
+    pub fn settle(pipeline: &Pipeline, batch_size: Option<u32>, seed: Option<u64>) -> (u32, u64) {
+        (
+            batch_size.or(pipeline.batch_size).unwrap_or(DEFAULT_BATCH_SIZE),
+            seed.or(pipeline.seed).unwrap_or(0),
+        )
     }
 }
 
