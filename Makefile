@@ -5,7 +5,7 @@ SHELL := /bin/bash
 .ONESHELL:
 .SILENT:
 .NOTPARALLEL:
-.PHONY: demo test lint packages rust python seaweedfs
+.PHONY: demo test lint extension stubs packages rust python seaweedfs
 
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(CURDIR)/.tools/bin
 export FEEDMILL_TEST_PYTHON ?= $(CURDIR)/.venv/bin/python
@@ -20,10 +20,20 @@ demo: rust
 	echo "Building feedmill; the first time takes a few minutes."
 	cargo run --release --locked --package feedmill -- demo $${DATA:+--data "$$DATA"}
 
-test: lint seaweedfs
+test: lint seaweedfs extension
 	cargo test --workspace --locked
+	PYTHONPATH="$$PWD/python" "$$FEEDMILL_TEST_PYTHON" -m pytest --quiet
 
-test lint: PACKAGES += python3-venv
+# Makes python/feedmill importable in place. With --all-targets, it shares its build with the tests.
+extension: rust
+	cargo build --workspace --all-targets --locked
+	ln -sf "$$(realpath "$${CARGO_TARGET_DIR:-target}")/debug/libfeedmill_python.so" python/feedmill/_native.abi3.so
+
+# After a change to the operators or the expression functions.
+stubs: extension python
+	"$$FEEDMILL_TEST_PYTHON" python/write_stubs.py
+
+test lint stubs: PACKAGES += python3-venv
 lint: rust python
 	if ! cargo fmt --version >/dev/null 2>&1 || ! cargo clippy --version >/dev/null 2>&1; then
 	    echo "Installing rustfmt and clippy with rustup."
@@ -33,6 +43,7 @@ lint: rust python
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	"$$FEEDMILL_TEST_PYTHON" -m ruff check .
 	"$$FEEDMILL_TEST_PYTHON" -m ruff format --check .
+	"$$FEEDMILL_TEST_PYTHON" -m mypy
 
 packages:
 	if ! command -v dpkg-query >/dev/null; then

@@ -1,0 +1,63 @@
+"""Receives an epoch from a coordinator with nothing of Feedmill but its .proto files.
+
+pip install grpcio grpcio-tools
+python examples/grpc_client.py 127.0.0.1:7700 examples/imagenet-val.json /data/imagenet/val
+"""
+
+import argparse
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import grpc
+from google.protobuf import descriptor_pb2, message_factory
+from grpc_tools import protoc
+
+PROTO = Path(__file__).resolve().parent.parent / "proto"
+
+
+def message_classes() -> dict[str, Any]:
+    """Compiles to descriptors, since generated modules would clash with an installed `feedmill` package."""
+    with tempfile.NamedTemporaryFile() as compiled:
+        options = [f"--proto_path={PROTO}", "--include_imports", f"--descriptor_set_out={compiled.name}"]
+        if protoc.main(["protoc", *options, "feedmill/v1/coordinator.proto"]) != 0:
+            raise SystemExit(f"cannot compile the files under {PROTO}")
+        return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(compiled.read()).file)
+
+
+def batches(channel: grpc.Channel, **request: Any) -> Iterator[tuple[Any, dict[str, bytearray]]]:
+    """Each batch's header, which has the types and shapes, and the bytes of its tensors by name."""
+    messages = message_classes()
+    Request, Response = messages["feedmill.v1.RelayRequest"], messages["feedmill.v1.RelayResponse"]
+    relay = channel.unary_stream(
+        "/feedmill.v1.Coordinator/Relay", Request.SerializeToString, Response.FromString
+    )
+    for response in relay(Request(**request)):
+        if response.HasField("batch"):
+            header = response.batch
+            tensors = {tensor.name: bytearray() for tensor in header.tensors}
+        elif response.HasField("chunk"):
+            tensors[response.chunk.tensor] += response.chunk.data
+            if response.chunk.ends_batch:
+                yield header, tensors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("coordinator", metavar="HOST:PORT")
+    parser.add_argument("pipeline", type=Path)
+    parser.add_argument("data", help="an absolute path or a URL, as the cluster sees it")
+    parser.add_argument("--batch-size", type=int, default=256)
+    args = parser.parse_args()
+
+    job = {"dataset": {"location": args.data}, "batch_size": args.batch_size}
+    with grpc.insecure_channel(args.coordinator) as channel:
+        for header, tensors in batches(channel, stored_pipeline=args.pipeline.read_bytes(), job=job):
+            for tensor in header.tensors:
+                print(tensor.name, list(tensor.shape), f"crc32 {zlib.crc32(tensors[tensor.name]):08x}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Prepares training data on GPUs, and feeds it to NumPy, PyTorch or JAX.
+
+Build a `Pipeline` from `ops`, load one, or convert a torchvision transform. Then iterate
+over a `Loader`.
+"""
+
+import os
+
+from . import expr, ops
+from ._batch import Batch
+from ._convert import Conversion, converts
+from ._errors import (
+    BadSampleError,
+    CheckpointError,
+    ClusterError,
+    ConversionError,
+    FeedmillError,
+    JobError,
+    PipelineError,
+    WaitTimeout,
+)
+from ._graph import IMAGE, LABEL, Expression, Node
+from ._loader import Loader
+from ._native import VERSION
+from ._pipeline import Output, Pipeline
+from ._views import Stats
+
+__version__ = VERSION
+
+# Mesa's device-select layer looks for a display, and prints an error on machines without one.
+os.environ.setdefault("NODEVICE_SELECT", "1")
+
+__all__ = [
+    "IMAGE",
+    "LABEL",
+    "BadSampleError",
+    "Batch",
+    "CheckpointError",
+    "ClusterError",
+    "Conversion",
+    "ConversionError",
+    "Expression",
+    "FeedmillError",
+    "JobError",
+    "Loader",
+    "Node",
+    "Output",
+    "Pipeline",
+    "PipelineError",
+    "Stats",
+    "WaitTimeout",
+    "converts",
+    "expr",
+    "ops",
+]

@@ -1,0 +1,24 @@
+"""Turns the client's batches into a framework's tensors. Frameworks load only here."""
+
+from typing import Any
+
+from .._errors import JobError
+from .host import Delivery
+
+__all__ = ["Delivery", "delivery_for"]
+
+
+def delivery_for(framework: str, device: Any) -> Delivery:
+    if framework == "torch":
+        from . import to_torch
+
+        return to_torch.delivery_for(device)
+    if framework == "jax":
+        from .to_jax import JaxDelivery
+
+        return JaxDelivery(device)
+    if framework != "numpy":
+        raise JobError(f'framework is {framework!r}; give "numpy", "torch" or "jax"')
+    if device not in (None, "cpu"):
+        raise JobError(f'NumPy has no device {device!r}; set framework to "torch" or "jax"')
+    return Delivery()

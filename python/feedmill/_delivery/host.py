@@ -1,0 +1,60 @@
+"""NumPy arrays over the client's own memory, and what the other deliveries share."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._batch import Batch
+
+LEVELS = 256
+_KINDS = {"u": "uint", "i": "int", "f": "float", "bf": "bfloat"}
+
+Staged = Callable[[], Batch]
+"""A batch on its way to the device. Calling it hands it to the current thread."""
+
+
+def long_name(dtype: str) -> str:
+    """The name that NumPy and torch have for one of our types: float16 for f16."""
+    kind = dtype.rstrip("0123456789")
+    return _KINDS[kind] + dtype.removeprefix(kind)
+
+
+def numpy_dtype(dtype: str) -> Any:
+    # NumPy lacks bfloat16.
+    module = importlib.import_module("ml_dtypes") if dtype == "bf16" else np
+    return getattr(module, long_name(dtype))
+
+
+class Delivery:
+    """Delivers NumPy arrays. The other frameworks' deliveries extend it."""
+
+    compact = False
+    """Whether it wants 8-bit pixels, and applies their table itself."""
+    stages_ahead = False
+    """Whether it gains from getting a batch one step early."""
+    allocator: Callable[[int], tuple[Any, int]] | None = None
+    """Gives the owner and the address of so many new, zeroed bytes. Any thread calls it."""
+
+    def stage(self, received: _native.Batch) -> Staged:
+        batch = Batch(
+            {tensor.name: self.output(tensor) for tensor in received.tensors},
+            self.array(np.frombuffer(received.ids, np.int64)),
+            self.array(np.frombuffer(received.valid, np.bool_)),
+            received.skipped,
+        )
+        return lambda: batch
+
+    def output(self, tensor: _native.Tensor) -> Any:
+        elements = np.asarray(tensor).view(numpy_dtype(tensor.dtype))
+        return self.array(elements.reshape(tensor.shape))
+
+    def array(self, array: Any) -> Any:
+        return array
+
+    def close(self) -> None:
+        """Waits until the device has read all the memory that it was given."""

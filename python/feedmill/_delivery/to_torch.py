@@ -1,0 +1,111 @@
+"""Torch tensors: over the client's memory, or uploaded beside the trainer's work."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import _native
+from .._batch import Batch
+from .._errors import JobError
+from .host import Delivery, Staged, long_name
+from .torch_table import DeviceTable
+
+# Two for each batch. It also bounds the memory of a loop that runs ahead of its GPU.
+_MOST_UNFINISHED = 8
+
+
+def delivery_for(device: Any) -> Delivery:
+    device = torch.device("cpu" if device is None else device)
+    if device.type != "cuda":
+        return TorchDelivery(device)
+    if not torch.cuda.is_available():
+        raise JobError('torch finds no CUDA device; install its driver, or use device="cpu"')
+    index = torch.cuda.current_device() if device.index is None else device.index
+    return Uploader(torch.device("cuda", index))
+
+
+def _typed(data: torch.Tensor, tensor: _native.Tensor) -> torch.Tensor:
+    return data.view(getattr(torch, long_name(tensor.dtype))).view(tensor.shape)
+
+
+class TorchDelivery(Delivery):
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def array(self, array: Any) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+    def output(self, tensor: _native.Tensor) -> torch.Tensor:
+        return _typed(self.array(np.asarray(tensor)), tensor)
+
+
+class Uploader(Delivery):
+    """Batches arrive in pinned memory, and a side stream copies them to the device.
+
+    The table is applied on the consumer's stream, so the side stream holds only copies,
+    which never queue behind a kernel that waits for its turn on a shared GPU.
+    """
+
+    compact = stages_ahead = True
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._side = torch.cuda.Stream(device)
+        self._tables: dict[str, DeviceTable] = {}
+        # Events, oldest first, with what must stay out of the client's pool until then.
+        self._unfinished: deque[tuple[Any, _native.Batch | None]] = deque()
+
+        def allocate(length: int) -> tuple[torch.Tensor, int]:
+            # A new thread starts on device 0, and pinning would make a context there.
+            with torch.cuda.device(device):
+                memory = torch.empty(length, dtype=torch.uint8, device="cpu", pin_memory=True)
+            memory.numpy().fill(0)
+            return memory, memory.data_ptr()
+
+        self.allocator = allocate
+
+    def stage(self, received: _native.Batch) -> Staged:
+        self._retire(_MOST_UNFINISHED)
+        copied = torch.cuda.Event(blocking=True)
+        self._unfinished.append((copied, received))
+        with torch.cuda.stream(self._side):
+            try:
+                uploaded = super().stage(received)()
+            finally:
+                copied.record(self._side)
+        for tensor in received.tensors:
+            if tensor.name not in self._tables and tensor.table is not None:
+                self._tables[tensor.name] = DeviceTable(*tensor.table, self._device)
+        return lambda: self._hand_over(uploaded, copied)
+
+    def array(self, array: Any) -> torch.Tensor:
+        return torch.from_numpy(array).pin_memory().to(self._device, non_blocking=True)
+
+    def output(self, tensor: _native.Tensor) -> torch.Tensor:
+        pinned = tensor.owner[: tensor.nbytes]
+        return _typed(pinned.to(self._device, non_blocking=True, copy=True), tensor)
+
+    def _hand_over(self, batch: Batch, copied: Any) -> Batch:
+        stream = torch.cuda.current_stream(self._device)
+        stream.wait_event(copied)
+        for tensor in (*batch, batch.ids, batch.valid):
+            tensor.record_stream(stream)
+        for name, table in self._tables.items():
+            batch.tensors[name] = table.apply(batch.tensors[name])
+        looked_up = torch.cuda.Event(blocking=True)
+        looked_up.record(stream)
+        self._unfinished.append((looked_up, None))
+        return batch
+
+    def _retire(self, most: int) -> None:
+        queue = self._unfinished
+        while queue and (len(queue) > most or queue[0][0].query()):
+            queue[0][0].synchronize()
+            queue.popleft()
+
+    def close(self) -> None:
+        self._retire(0)

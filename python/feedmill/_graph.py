@@ -1,0 +1,130 @@
+"""The values from which a pipeline is built, and their stored form.
+
+Nothing is validated here: arguments pass through to the native checks as JSON.
+"""
+
+from __future__ import annotations
+
+import math
+import os
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A field of a sample, or the result of a step. `feedmill.ops` makes new ones."""
+
+    name: str | None
+    op: str | None = None
+    inputs: tuple[Node, ...] = field(default=(), repr=False)
+    args: Mapping[str, Any] = field(default_factory=dict)
+    origin: str = ""
+
+
+IMAGE = Node("image")
+"""Each sample's file, still encoded."""
+
+LABEL = Node("label")
+"""Each sample's class index."""
+
+
+@dataclass(frozen=True, eq=False)
+class Expression:
+    """An argument that is drawn anew for each sample. `feedmill.expr` makes them."""
+
+    function: str
+    args: tuple[Any, ...]
+
+    def __bool__(self) -> bool:
+        raise TypeError(
+            "an expression has a value only for each sample, so Python cannot branch on "
+            "it; pass it as an argument of a step"
+        )
+
+
+def step(op: str, inputs: Sequence[Node], args: Mapping[str, Any]) -> Node:
+    """A new step, which remembers the line of the user's code that asked for it."""
+    for given in inputs:
+        if not isinstance(given, Node):
+            raise TypeError(
+                f"{op} takes feedmill.IMAGE or the result of a step as its input, not "
+                f"{given!r}; give its other arguments by name"
+            )
+    for key in args.keys() & {"op", "inputs", "origin"}:
+        raise TypeError(f"{op} has no argument {key!r}; remove it")
+    given_args = {key: plain(value) for key, value in args.items() if value is not None}
+    return Node(given_args.pop("name", None), op, tuple(inputs), given_args, _origin())
+
+
+def _origin() -> str:
+    for frame, line in traceback.walk_stack(None):
+        if not frame.f_code.co_filename.startswith(_PACKAGE):
+            return f"{os.path.basename(frame.f_code.co_filename)}:{line}"
+    return ""
+
+
+def plain(value: Any) -> Any:
+    """A copy of an argument that holds only JSON's types and expressions."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON cannot carry it. As text, it is refused with its place.
+    if isinstance(value, bool | int | float | str | Expression):
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, Sequence):
+        return [plain(item) for item in value]
+    raise TypeError(f"{value!r} cannot be an argument; give a number, a text, a list or an expression")
+
+
+def stored(outputs: Mapping[str, Node]) -> dict[str, Any]:
+    """The steps that lead to `outputs`, and those, as a pipeline's JSON has them."""
+    nodes = _in_order(list(outputs.values()))
+    names = {node: node.name for node in nodes if node.name}
+    taken = set(names.values())
+    unused = (name for number in count(1) if (name := f"step{number}") not in taken)
+
+    def name_of(node: Node) -> str:
+        return names.get(node) or names.setdefault(node, next(unused))
+
+    steps: dict[Node, dict[str, Any]] = {}
+    before = IMAGE
+    for node in nodes:
+        if node.op is not None:
+            inputs = [] if node.inputs == (before,) else list(map(name_of, node.inputs))
+            args = {key: _json(value) for key, value in node.args.items()}
+            steps[node] = {"op": node.op, "inputs": inputs, "origin": node.origin, **args}
+            before = node
+    ends = [{"name": name, "from": name_of(node)} for name, node in outputs.items()]
+    named = [{**each, "name": names.get(node, "")} for node, each in steps.items()]
+    return {"steps": named, "outputs": ends}
+
+
+def _in_order(ends: list[Node]) -> list[Node]:
+    """Each node once, after its inputs."""
+    done: dict[Node, None] = {}
+    path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(ends))]
+    while path:
+        node, inputs = path[-1]
+        if (due := next((each for each in inputs if each not in done), None)) is not None:
+            path.append((due, iter(due.inputs)))
+            continue
+        path.pop()
+        if node is not None:
+            done[node] = None
+    return list(done)
+
+
+def _json(value: Any) -> Any:
+    if isinstance(value, Expression):
+        return {value.function: _json(list(value.args))}
+    if isinstance(value, dict):
+        return {key: _json(item) for key, item in value.items()}
+    return [_json(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,82 @@
+//! The runtime and the cluster that loaders share. The last loader to close stops both.
+
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use feedmill::Cluster;
+use feedmill_client::Options;
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use tokio::runtime::Runtime;
+
+use crate::error::ClusterError;
+
+/// How long a wait lasts between looks for Ctrl-C. It exceeds the tick at which a loader checks its timeout.
+const SLICE: Duration = Duration::from_millis(120);
+/// A read from a dead disk must not keep the interpreter from exiting.
+const SHUTDOWN: Duration = Duration::from_secs(5);
+
+/// By coordinator. The entry without one has the embedded cluster.
+static HOSTS: Mutex<BTreeMap<Option<String>, Weak<Host>>> = Mutex::new(BTreeMap::new());
+
+/// Use it, and drop it, only without the GIL: its threads take the GIL to allocate.
+pub(crate) struct Host {
+    /// Fields drop in order. With all tasks gone, the cluster has the last engine, and joins its threads here.
+    pub threads: Threads,
+    cluster: Cluster,
+}
+
+impl Host {
+    pub fn shared(coordinator: Option<String>) -> PyResult<Arc<Self>> {
+        let running = HOSTS.lock().get(&coordinator).and_then(Weak::upgrade);
+        if let Some(host) = running {
+            return Ok(host);
+        }
+        let threads = Threads(Some(Runtime::new()?));
+        let flags = coordinator.iter().map(|address| format!("--coordinator={address}"));
+        let cluster = threads.wait(Cluster::start(flags), || Ok(()))?;
+        let cluster = cluster.map_err(|error| ClusterError::new_err(format!("{error:#}")))?;
+        let host = Arc::new(Self { threads, cluster });
+        HOSTS.lock().insert(coordinator, Arc::downgrade(&host));
+        Ok(host)
+    }
+
+    pub fn options(&self) -> Options {
+        self.cluster.options.clone()
+    }
+}
+
+/// The runtime, absent only during the drop.
+pub(crate) struct Threads(Option<Runtime>);
+
+impl Threads {
+    /// Runs `future` for one slice at most.
+    pub fn briefly<F: Future>(&self, future: F) -> Option<F::Output> {
+        let runtime = self.0.as_ref().expect("it is not dropped");
+        runtime.block_on(async { tokio::time::timeout(SLICE, future).await.ok() })
+    }
+
+    /// Runs `future` until it ends, or a signal handler raises, or `go_on` fails.
+    pub fn wait<F: Future>(&self, future: F, go_on: impl Fn() -> PyResult<()>) -> PyResult<F::Output> {
+        let mut future = pin!(future);
+        loop {
+            if let Some(output) = self.briefly(&mut future) {
+                return Ok(output);
+            }
+            Python::attach(|py| py.check_signals())?;
+            go_on()?;
+        }
+    }
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_timeout(SHUTDOWN);
+        }
+    }
+}

@@ -1,0 +1,218 @@
+//! The client's loader behind calls that block without the GIL, and that Ctrl-C and `close` can end.
+
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use feedmill_client::{Checkpoint, Error, PipelineChange, Position, Sampling, Spec};
+use feedmill_proto::v1::RowList;
+use parking_lot::ReentrantMutex;
+use pyo3::prelude::*;
+
+use crate::{
+    batch::Batch,
+    error::{CheckpointError, FeedmillError, raise},
+    host::Host,
+    process::{ParentOnly, refuse_forked},
+    settings::{JobSettings, RunSettings},
+};
+
+#[pyclass(frozen, module = "feedmill._native")]
+pub(crate) struct Loader {
+    /// Reentrant, so that a signal handler that interrupts a call gets an error and not a deadlock.
+    open: ParentOnly<ReentrantMutex<RefCell<Option<Open>>>>,
+    closed: AtomicBool,
+}
+
+struct Open {
+    client: feedmill_client::Loader,
+    host: Arc<Host>,
+}
+
+#[derive(IntoPyObject)]
+struct Info {
+    samples: u64,
+    classes: BTreeMap<String, i64>,
+    epoch_length: u64,
+    batches_per_epoch: u64,
+}
+
+#[derive(IntoPyObject)]
+struct Stats {
+    batches: u64,
+    samples: u64,
+    elapsed: f64,
+    waited: f64,
+    limit: &'static str,
+    stages: BTreeMap<&'static str, f64>,
+    ready: usize,
+    retries: u64,
+    bad_samples: u64,
+}
+
+#[pymethods]
+impl Loader {
+    #[new]
+    fn open(py: Python<'_>, job: JobSettings, run: RunSettings) -> PyResult<Self> {
+        let job = job.into_job()?;
+        // What is wrong with the job is found before a device is opened.
+        let batch_size = Spec::new(&job).map_err(raise)?.batch_size;
+        refuse_forked()?;
+        py.detach(|| {
+            let host = Host::shared(run.coordinator.clone())?;
+            let opening = feedmill_client::Loader::open(job, run.over(host.options(), batch_size)?);
+            let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;
+            let open = ReentrantMutex::new(RefCell::new(Some(Open { client, host })));
+            Ok(Self { open: ParentOnly::new(open), closed: AtomicBool::new(false) })
+        })
+    }
+
+    /// The next batch, or `None` at the end of the epoch. Signal handlers may use the loader meanwhile.
+    fn next(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+        loop {
+            let attempt = self.with(py, |Open { client, host }| {
+                let batch = host.threads.briefly(client.next()).transpose().map_err(raise)?;
+                Ok(batch.map(|batch| (batch, checkpoint(client))))
+            })?;
+            match attempt {
+                Some((batch, after)) => return batch.map(|batch| Batch::new(py, batch, after)).transpose(),
+                None => py.check_signals()?,
+            }
+        }
+    }
+
+    /// The epoch's next batch if it has arrived. A failure is left for `next`, which repeats it.
+    fn next_if_ready(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
+        let ready = self.with(py, |Open { client, host }| {
+            let is_ready = client.left_in_epoch() > 0 && client.stats().ready > 0;
+            let batch = is_ready.then(|| host.threads.briefly(client.next())?.ok()?).flatten();
+            Ok(batch.map(|batch| (batch, checkpoint(client))))
+        })?;
+        ready.map(|(batch, after)| Batch::new(py, batch, after)).transpose()
+    }
+
+    fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
+        let start = Position { epoch, offset: 0 };
+        self.with(py, |Open { client, host }| self.wait(host, client.seek(start)))
+    }
+
+    /// Starts `epoch` with these rows, and prefetches no further than its end.
+    fn set_rows(&self, py: Python<'_>, epoch: u64, ids: Vec<u64>) -> PyResult<()> {
+        self.with(py, |Open { client, host }| {
+            let sampling = Sampling { rows: Some(RowList { ids }), ..client.spec().sampling.clone() };
+            self.wait(host, client.resample(sampling, Position { epoch, offset: 0 }, epoch.checked_add(1)))
+        })
+    }
+
+    fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {
+        self.with(py, |open| Ok(checkpoint(&open.client)))
+    }
+
+    fn restore(&self, py: Python<'_>, checkpoint: &str, allow_pipeline_change: bool) -> PyResult<()> {
+        let checkpoint = parse(checkpoint)?;
+        let change = if allow_pipeline_change { PipelineChange::Allow } else { PipelineChange::Refuse };
+        self.with(py, |Open { client, host }| self.wait(host, client.restore(&checkpoint, change)))
+    }
+
+    #[staticmethod]
+    fn epoch_of(checkpoint: &str) -> PyResult<u64> {
+        Ok(parse(checkpoint)?.epoch)
+    }
+
+    fn labels(&self, py: Python<'_>) -> PyResult<Vec<i64>> {
+        self.with(py, |Open { client, host }| self.wait(host, client.labels()))
+    }
+
+    fn info(&self, py: Python<'_>) -> PyResult<Info> {
+        self.with(py, |Open { client, .. }| {
+            let info = client.info();
+            Ok(Info {
+                samples: info.samples,
+                classes: info.classes.clone(),
+                epoch_length: info.epoch_length,
+                batches_per_epoch: info.batches_per_epoch,
+            })
+        })
+    }
+
+    fn stats(&self, py: Python<'_>) -> PyResult<Stats> {
+        let stats = self.with(py, |open| Ok(open.client.stats()))?;
+        Ok(Stats {
+            batches: stats.batches,
+            samples: stats.samples,
+            elapsed: stats.elapsed.as_secs_f64(),
+            waited: stats.waited.as_secs_f64(),
+            limit: stats.limit().unwrap_or("trainer"),
+            stages: stats
+                .times
+                .by_name()
+                .into_iter()
+                .map(|(name, time)| (name, time.as_secs_f64()))
+                .collect(),
+            ready: stats.ready,
+            retries: stats.retries,
+            bad_samples: stats.bad_samples,
+        })
+    }
+
+    /// Ends the job, and any wait for it on another thread.
+    fn close(&self, py: Python<'_>) {
+        self.closed.store(true, Relaxed);
+        if refuse_forked().is_ok() {
+            py.detach(|| drop(self.open.lock().try_borrow_mut().map(|mut open| open.take())));
+        }
+    }
+}
+
+impl Loader {
+    fn with<T: Send>(
+        &self,
+        py: Python<'_>,
+        call: impl FnOnce(&mut Open) -> PyResult<T> + Send,
+    ) -> PyResult<T> {
+        refuse_forked()?;
+        self.refuse_closed()?;
+        py.detach(|| {
+            let lock = self.open.lock();
+            let mut open = lock.try_borrow_mut().map_err(|_| {
+                FeedmillError::new_err(
+                    "a signal handler used the loader while it was seeking; use it afterwards",
+                )
+            })?;
+            let result = call(open.as_mut().ok_or_else(closed)?);
+            // A signal handler has closed it meanwhile.
+            open.take_if(|_| self.closed.load(Relaxed));
+            result
+        })
+    }
+
+    fn wait<T>(&self, host: &Host, future: impl Future<Output = Result<T, Error>>) -> PyResult<T> {
+        host.threads.wait(future, || self.refuse_closed())?.map_err(raise)
+    }
+
+    fn refuse_closed(&self) -> PyResult<()> {
+        if self.closed.load(Relaxed) { Err(closed()) } else { Ok(()) }
+    }
+}
+
+fn closed() -> PyErr {
+    FeedmillError::new_err("the loader is closed; open a new one")
+}
+
+fn checkpoint(client: &feedmill_client::Loader) -> String {
+    serde_json::to_string(&client.checkpoint()).expect("it has only numbers and text")
+}
+
+fn parse(checkpoint: &str) -> PyResult<Checkpoint> {
+    // Through a value, so that the error names no line of a text that the user never saw.
+    serde_json::from_str(checkpoint).and_then(serde_json::from_value).map_err(|cause| {
+        CheckpointError::new_err(format!(
+            "this is no loader's state ({cause}); give what state_dict returned"
+        ))
+    })
+}

@@ -1,0 +1,60 @@
+//! A checked pipeline.
+
+use std::{io, path::PathBuf};
+
+use feedmill_client::Spec;
+use feedmill_pipeline::Plan;
+use pyo3::prelude::*;
+
+use crate::error::PipelineError;
+
+#[pyclass(frozen, module = "feedmill._native")]
+pub(crate) struct Pipeline {
+    pub stored: feedmill_pipeline::Pipeline,
+    plan: Plan,
+}
+
+#[pymethods]
+impl Pipeline {
+    #[new]
+    fn parse(bytes: &[u8]) -> PyResult<Self> {
+        feedmill_pipeline::parse(bytes)
+            .and_then(Self::check)
+            .map_err(|error| PipelineError::new_err(error.to_string()))
+    }
+
+    #[staticmethod]
+    fn read(path: PathBuf) -> PyResult<Self> {
+        let stored =
+            feedmill::read_pipeline(&path).map_err(|error| match error.downcast_ref::<io::Error>() {
+                Some(cause) => io::Error::new(cause.kind(), format!("{error:#}")).into(),
+                None => PipelineError::new_err(format!("{error:#}")),
+            })?;
+        Self::check(stored).map_err(|error| PipelineError::new_err(format!("{}: {error}", path.display())))
+    }
+
+    fn to_json(&self) -> String {
+        feedmill_pipeline::to_json(&self.stored)
+    }
+
+    fn to_binary(&self) -> Vec<u8> {
+        feedmill_pipeline::to_binary(&self.stored)
+    }
+
+    /// The batch size and the seed of a job that asks for these.
+    fn settle(&self, batch_size: Option<u32>, seed: Option<u64>) -> (u32, u64) {
+        Spec::settle(&self.stored, batch_size, seed)
+    }
+
+    /// Each output's name, type, and shape for one sample.
+    fn outputs(&self) -> Vec<(&str, &str, Vec<usize>)> {
+        let outputs = self.plan.outputs().iter();
+        outputs.map(|output| (output.name.as_str(), output.dtype.name(), output.shape.clone())).collect()
+    }
+}
+
+impl Pipeline {
+    fn check(stored: feedmill_pipeline::Pipeline) -> Result<Self, feedmill_pipeline::PipelineError> {
+        Ok(Self { plan: Plan::new(&stored)?, stored })
+    }
+}
