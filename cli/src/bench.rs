@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use feedmill_client::{Batch, Job, Loader, Position, Tensor};
+use feedmill_client::{Batch, Job, Loader, Position, StageTimes, Stats, Tensor};
 use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
 use indicatif::HumanCount;
 use serde_json::json;
@@ -58,13 +58,14 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     timed(&mut loader, Duration::ZERO).await?;
     timed(&mut loader, WARM_UP).await?;
     let engine_stats = || cluster.embedded.as_ref().map(|embedded| embedded.engine().stats());
-    let before = engine_stats();
+    let (before, client_before) = (engine_stats(), loader.stats());
     let mut runs = Vec::new();
     for _ in 0..args.runs {
         runs.push(timed(&mut loader, Duration::from_secs(args.seconds.into())).await?);
         bar.inc(1);
     }
     let stages = engine_stats().zip(before).map(|(after, before)| after.since(&before));
+    let latency = latency(&client_before, &loader.stats());
     drop((bar, loader, cluster));
     if !args.no_check {
         check(job, args.cluster.engine_options(), &runs).await?;
@@ -86,6 +87,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (median, gigabytes) = (HumanCount(rate.round() as u64), bytes_per_second / 1e9);
     writeln!(stdout, "{median} samples/s, {gigabytes:.2} GB/s: the median of {rates:?}")?;
     writeln!(stdout, "received {}; {checked} batches checked", received.join(", "))?;
+    writeln!(stdout, "{latency}")?;
     Ok(stages.iter().try_for_each(|stages| writeln!(stdout, "{stages}"))?)
 }
 
@@ -127,6 +129,18 @@ async fn check(job: Job, options: EngineOptions, runs: &[Run]) -> anyhow::Result
         );
     }
     Ok(())
+}
+
+fn latency(before: &Stats, after: &Stats) -> String {
+    let batches = (after.batches - before.batches) as f64;
+    let mean = |stage: fn(StageTimes) -> Duration| {
+        (stage(after.times) - stage(before.times)).as_secs_f64() * 1e3 / batches
+    };
+    let (queued, prepare, transfer) =
+        (mean(|times| times.queued), mean(|times| times.prepare), mean(|times| times.transfer));
+    format!(
+        "a batch takes {queued:.1} ms in the worker's queue, {prepare:.1} ms to prepare and {transfer:.1} ms to send"
+    )
 }
 
 fn describe(tensor: &Tensor) -> String {

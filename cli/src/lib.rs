@@ -13,7 +13,7 @@ mod run;
 mod terminal;
 mod worker;
 
-use std::ffi::OsString;
+use std::{ffi::OsString, time::Duration};
 
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
@@ -99,7 +99,8 @@ fn execute(Cli { command, log }: Cli) -> anyhow::Result<u8> {
         };
         Ok(if is_server { 0 } else { 128 + kind.as_raw_value() as u8 })
     });
-    // A read from a dead disk must not keep the program from ending.
-    runtime.shutdown_background();
+    // Drivers crash if the process exits while tasks are still closing the device. But a read from a dead
+    // disk must not keep the program from ending.
+    runtime.shutdown_timeout(Duration::from_secs(5));
     status
 }
