@@ -148,6 +148,7 @@ class Loader(Generic[_Yielded]):
         }
         run = {
             "coordinator": coordinator,
+            "gpu": _ranks.own_gpu(),
             "epoch": epoch,
             "end_epoch": None if sampler is None else epoch + 1,
             "compact": self._delivery.compact,
@@ -172,11 +173,11 @@ class Loader(Generic[_Yielded]):
         while upcoming := self._take():
             staged, checkpoint = upcoming
             batch = staged()
-            result = batch if self._map_batch is None else self._map_batch(batch)
-            if self._delivery.stages_ahead:
-                self._ahead = self._stage(self._client.next_if_ready())
-            self._checkpoint = checkpoint
-            yield cast("_Yielded", result)
+            result = cast("_Yielded", batch) if self._map_batch is None else self._map_batch(batch)
+            ahead = self._stage(self._client.next_if_ready()) if self._delivery.stages_ahead else None
+            # No call comes between this and the yield, so neither does a signal handler.
+            self._checkpoint, self._ahead = checkpoint, ahead
+            yield result
         self._settle()
 
     def _find_start(self) -> None:

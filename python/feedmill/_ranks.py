@@ -1,4 +1,4 @@
-"""Finds out which share of each epoch this process takes."""
+"""Finds out which share of each epoch this process takes, and which GPU is its own."""
 
 import os
 import sys
@@ -16,6 +16,13 @@ def resolve(rank: int | None, world_size: int | None, framework: str) -> tuple[i
     if world_size not in (None, found_size):
         raise JobError(f"world_size is {world_size}, and the rank is unknown; give it too")
     return found_rank if rank is None else rank, found_size
+
+
+def own_gpu() -> int:
+    """The number, among all the machine's GPUs, of the one that this rank trains on."""
+    local_rank = int(os.environ.get("LOCAL_RANK") or 0)
+    visible = [each.strip() for each in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
+    return int(visible[local_rank % len(visible)]) if all(map(str.isdecimal, visible)) else max(local_rank, 0)
 
 
 def _of_this_process(framework: str) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    env,
     pin::pin,
     sync::{Arc, Weak},
     time::Duration,
@@ -31,14 +32,21 @@ pub(crate) struct Host {
 }
 
 impl Host {
-    pub fn shared(coordinator: Option<String>) -> PyResult<Arc<Self>> {
+    /// A new embedded cluster runs on the GPU with the number `gpu`, if there is one and no variable names another.
+    pub fn shared(coordinator: Option<String>, gpu: usize) -> PyResult<Arc<Self>> {
         let running = HOSTS.lock().get(&coordinator).and_then(Weak::upgrade);
         if let Some(host) = running {
             return Ok(host);
         }
         let threads = Threads(Some(Runtime::new()?));
-        let flags = coordinator.iter().map(|address| format!("--coordinator={address}"));
-        let cluster = threads.wait(Cluster::start(flags), || Ok(()))?;
+        let has_gpu = || feedmill_engine::adapters().get(gpu).is_some_and(|adapter| !adapter.is_cpu);
+        let is_open =
+            ["FEEDMILL_COORDINATOR", "FEEDMILL_ADAPTER"].iter().all(|name| env::var_os(name).is_none());
+        let flag = match &coordinator {
+            Some(address) => Some(format!("--coordinator={address}")),
+            None => (is_open && has_gpu()).then(|| format!("--adapter={gpu}")),
+        };
+        let cluster = threads.wait(Cluster::start(flag), || Ok(()))?;
         let cluster = cluster.map_err(|error| ClusterError::new_err(format!("{error:#}")))?;
         let host = Arc::new(Self { threads, cluster });
         HOSTS.lock().insert(coordinator, Arc::downgrade(&host));

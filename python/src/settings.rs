@@ -83,6 +83,7 @@ impl JobSettings {
 #[pyo3(from_item_all)]
 pub(crate) struct RunSettings {
     pub coordinator: Option<String>,
+    pub gpu: usize,
     epoch: u64,
     end_epoch: Option<u64>,
     compact: bool,

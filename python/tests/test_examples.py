@@ -5,12 +5,19 @@ import runpy
 import socket
 import sys
 import zlib
+from functools import partial
 
 import feedmill
 import pytest
 from support import REPOSITORY, output_of
 
 EXAMPLES = REPOSITORY / "examples"
+
+
+@pytest.fixture(autouse=True)
+def little_prefetch(monkeypatch):
+    """By default, a loader would work a hundred of these tiny epochs ahead."""
+    monkeypatch.setattr(feedmill, "Loader", partial(feedmill.Loader, prefetch=2))
 
 
 @pytest.fixture

@@ -87,6 +87,18 @@ def test_rank_comes_from_torchrun_before_there_is_a_process_group(open_loader, m
     assert len(ids(open_loader(world_size=1))) == 21
 
 
+@pytest.mark.parametrize(("visible", "gpu"), [("", 1), ("4, 6", 6), ("3", 3), ("GPU-5f,GPU-a1", 1)])
+def test_each_local_rank_has_its_own_gpu(monkeypatch, visible, gpu):
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert feedmill._ranks.own_gpu() == gpu
+
+
+def test_unusable_coordinator_address_is_named(open_loader):
+    with pytest.raises(feedmill.ClusterError, match="not an address"):
+        open_loader(coordinator="not an address")
+
+
 def test_kept_batches_are_never_overwritten(open_loader):
     loader = open_loader(batch_size=1, epoch_length=100)
     kept = [(batch["images"][0, 1:], batch["images"][0, 1:].copy()) for batch in loader]

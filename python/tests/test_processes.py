@@ -83,7 +83,7 @@ def test_forked_child_is_refused_and_leaves_the_parent_alone(data):
 def test_interpreter_exits_cleanly_with_work_in_flight(data):
     code = """
         import threading
-        loaders = [feedmill.Loader(support.small_pipeline(48), sys.argv[1], epoch_length=9999) for _ in "ab"]
+        loaders = [feedmill.Loader(support.small_pipeline(48), sys.argv[1], batch_size=4) for _ in "ab"]
         threading.Thread(target=lambda: list(loaders[0]), daemon=True).start()
         kept = next(iter(loaders[1]))
         print("done")

@@ -62,6 +62,15 @@ def test_tensors_on_the_host_are_the_clients_memory(open_loader):
     assert batches[0].to("meta").valid.is_meta
 
 
+@pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
+def test_data_loader_can_fork_in_the_middle_of_an_epoch(open_loader):
+    loader = open_loader(framework="torch")
+    first = next(iter(loader))
+    forked = torch.utils.data.DataLoader(first["images"], 4, num_workers=2, multiprocessing_context="fork")
+    assert torch.equal(*forked, first["images"])
+    assert samples([first, *loader]) == samples(open_loader())
+
+
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
 def test_missing_gpu_is_reported(open_loader):
     with pytest.raises(feedmill.JobError, match="no CUDA device"):
@@ -92,10 +101,10 @@ def test_uploaded_batches_have_the_hosts_bytes(open_loader, device, normalize, l
 
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16", "f32"])
-def test_table_is_exact_and_takes_one_pass_for_imagenets_halves(device, dtype):
+def test_table_is_exact_and_takes_one_pass_for_the_usual_halves(device, dtype):
     generator = torch.Generator().manual_seed(0)
-    imagenet = torch.tensor([NORMALIZE["mean"], NORMALIZE["std"]])
-    for index, (mean, std) in enumerate([imagenet, *(0.05 + torch.rand(5, 2, 3, generator=generator))]):
+    usual = torch.tensor([[NORMALIZE["mean"], NORMALIZE["std"]], [[0] * 3, [1] * 3], [[0.5] * 3] * 2])
+    for index, (mean, std) in enumerate([*usual, *(0.05 + torch.rand(5, 2, 3, generator=generator))]):
         entries = (torch.arange(256) / 255 - mean[:, None]) / std[:, None]
         entries = entries.to({"f16": torch.half, "bf16": torch.bfloat16, "f32": torch.float}[dtype])
         table = DeviceTable(dtype, as_bytes(entries), -3, torch.device(device))
@@ -103,7 +112,7 @@ def test_table_is_exact_and_takes_one_pass_for_imagenets_halves(device, dtype):
         with torch.autocast(device):
             result = table.apply(pixels.to(device))
         assert as_bytes(result) == as_bytes(entries[torch.arange(3).view(3, 1, 1), pixels.long()])
-        assert table.is_one_pass or index > 0 or dtype == "f32"
+        assert table.is_one_pass or index >= len(usual) or dtype == "f32"
 
 
 def test_batch_that_was_uploaded_ahead_is_neither_counted_nor_lost(open_loader, device):

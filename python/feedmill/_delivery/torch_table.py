@@ -61,6 +61,7 @@ def _fit_line(table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Each channel's slope and offset that stay deepest within what rounds to its entries."""
     values, infinity = table.double(), torch.full_like(table, torch.inf)
     low = (values + table.nextafter(-infinity).double()) / 2
+    low[values == 0] = 0  # Anything below rounds to a zero with other bytes.
     high = (values + table.nextafter(infinity).double()) / 2
     levels = torch.arange(LEVELS, dtype=torch.float64, device=table.device)
 
@@ -73,8 +74,8 @@ def _fit_line(table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     steepest = (high[:, -1] - low[:, 0]) / (LEVELS - 1)
     for _ in range(_SEARCH_STEPS):
         left, right = flattest.lerp(steepest, 1 / 3), flattest.lerp(steepest, 2 / 3)
-        left_is_better = torch.sub(*offsets(left)) < torch.sub(*offsets(right))
-        flattest = torch.where(left_is_better, flattest, left)
-        steepest = torch.where(left_is_better, right, steepest)
+        gain = torch.sub(*offsets(left)) - torch.sub(*offsets(right))
+        flattest = torch.where(gain >= 0, left, flattest)
+        steepest = torch.where(gain <= 0, right, steepest)
     slope = flattest.float()
     return slope, (torch.add(*offsets(slope.double())) / 2).float()
