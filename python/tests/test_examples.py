@@ -33,8 +33,7 @@ def run(monkeypatch, capsys, tmp_path):
     return run
 
 
-def test_readme_example_runs(data, capsys, monkeypatch):
-    monkeypatch.chdir(REPOSITORY)
+def test_readme_example_runs(data, capsys):
     (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
     exec(code.replace("/data/imagenet/train", str(data)), {})  # noqa: S102
     assert capsys.readouterr().out == "(21, 3, 224, 224) float16\n"
