@@ -24,7 +24,8 @@ def message_classes() -> dict[str, Any]:
         options = [f"--proto_path={PROTO}", "--include_imports", f"--descriptor_set_out={compiled.name}"]
         if protoc.main(["protoc", *options, "feedmill/v1/coordinator.proto"]) != 0:
             raise SystemExit(f"cannot compile the files under {PROTO}")
-        return message_factory.GetMessages(descriptor_pb2.FileDescriptorSet.FromString(compiled.read()).file)
+        files = descriptor_pb2.FileDescriptorSet.FromString(compiled.read()).file
+    return dict(message_factory.GetMessages(files))
 
 
 def batches(channel: grpc.Channel, **request: Any) -> Iterator[tuple[Any, dict[str, bytearray]]]:

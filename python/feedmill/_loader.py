@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import operator
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -16,7 +17,7 @@ from . import _native, _ranks
 from ._batch import Batch
 from ._delivery import Delivery, delivery_for
 from ._delivery.host import Staged
-from ._errors import CheckpointError, JobError
+from ._errors import CheckpointError, FeedmillError, JobError
 from ._pipeline import Pipeline
 from ._sampler import SampledRows
 from ._views import DatasetView, SamplerView, Stats
@@ -169,6 +170,15 @@ class Loader(Generic[_Yielded]):
         self._info = self._client.info()
 
     def __iter__(self) -> Iterator[_Yielded]:
+        try:
+            yield from self._rest_of_epoch()
+        except FeedmillError:
+            if threading.current_thread().daemon and not threading.main_thread().is_alive():
+                # The exit has closed the loader. A traceback now could abort the interpreter.
+                raise SystemExit from None
+            raise
+
+    def _rest_of_epoch(self) -> Iterator[_Yielded]:
         self._find_start()
         while upcoming := self._take():
             staged, checkpoint = upcoming

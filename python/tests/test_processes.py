@@ -82,9 +82,12 @@ def test_forked_child_is_refused_and_leaves_the_parent_alone(data):
 
 def test_interpreter_exits_cleanly_with_work_in_flight(data):
     code = """
-        import threading
+        import atexit, threading
+        atexit.register(lambda: reader.join())
+        threading.excepthook = lambda failure: failure.exc_type is SystemExit or print(failure)
         loaders = [feedmill.Loader(support.small_pipeline(48), sys.argv[1], batch_size=4) for _ in "ab"]
-        threading.Thread(target=lambda: list(loaders[0]), daemon=True).start()
+        reader = threading.Thread(target=lambda: [list(loaders[0]) for _ in range(999)], daemon=True)
+        reader.start()
         kept = next(iter(loaders[1]))
         print("done")
     """
