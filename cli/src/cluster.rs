@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use clap::Parser;
 use feedmill_client::{Address, Job, Loader, Options, Wait};
+use feedmill_dataset::Access;
 use feedmill_engine::EngineOptions;
 
 use crate::{Embedded, engine::EngineArgs, terminal};
@@ -63,8 +64,9 @@ impl ClusterArgs {
         let (options, embedded) = match &self.coordinator {
             Some(address) => (Options::new(address.clone()), None),
             None => {
-                let embedded =
-                    Embedded::start(self.engine.start().await?, self.engine.output_memory.0).await?;
+                let reader = self.engine.reader(Access::unrestricted())?;
+                let (engine, output_memory) = (self.engine.start().await?, self.engine.output_memory.0);
+                let embedded = Embedded::start_with_reader(engine, output_memory, reader).await?;
                 (embedded.options(), Some(embedded))
             }
         };

@@ -6,7 +6,7 @@
 use std::{io, net::Ipv4Addr};
 
 use feedmill_client::{Address, Options, Security};
-use feedmill_dataset::Access;
+use feedmill_dataset::{Access, Reader};
 use feedmill_engine::Engine;
 use feedmill_proto::transport::{Listener, ServeError};
 use tokio::task::JoinSet;
@@ -32,6 +32,15 @@ impl Embedded {
 
     /// `output_memory` is the worker's, in bytes.
     pub async fn start(engine: Engine, output_memory: u64) -> Result<Self, StartError> {
+        Self::start_with_reader(engine, output_memory, Reader::new(Access::unrestricted())).await
+    }
+
+    /// Like [`Self::start`], with the caches of `reader`.
+    pub async fn start_with_reader(
+        engine: Engine,
+        output_memory: u64,
+        reader: Reader,
+    ) -> Result<Self, StartError> {
         let security = Security::private().map_err(StartError::Token)?;
         let loopback = (Ipv4Addr::LOCALHOST, 0).into();
         let (coordinator_port, worker_port) =
@@ -39,13 +48,16 @@ impl Embedded {
         let coordinator = Address::from(coordinator_port.address());
 
         let mut _servers = JoinSet::new();
-        let config =
-            feedmill_coordinator::Config { access: Access::unrestricted(), security: security.clone() };
+        let config = feedmill_coordinator::Config {
+            access: Access::unrestricted(),
+            store: None,
+            security: security.clone(),
+        };
         _servers.spawn(log_failure(feedmill_coordinator::serve(coordinator_port, config)));
         let config = feedmill_worker::Config {
             coordinator: coordinator.clone(),
             advertise: None,
-            access: Access::unrestricted(),
+            reader,
             output_memory,
             security: security.clone(),
         };

@@ -1,6 +1,9 @@
 //! The flags of every command that starts an engine.
 
+use std::path::PathBuf;
+
 use bytesize::ByteSize;
+use feedmill_dataset::{Access, Reader};
 use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
 use feedmill_worker::DEFAULT_OUTPUT_MEMORY;
 
@@ -26,10 +29,20 @@ pub(crate) struct EngineArgs {
     #[arg(long, env = "FEEDMILL_GPU_MEMORY", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(EngineOptions::default().gpu_memory))]
     gpu_memory: ByteSize,
-    /// Host memory for tensors on their way to clients. One batch must fit
+    /// Host memory for tensors on their way to clients, and files fetched ahead. One batch's tensors must fit
     #[arg(long, env = "FEEDMILL_OUTPUT_MEMORY", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(DEFAULT_OUTPUT_MEMORY))]
     pub output_memory: ByteSize,
+    /// Host memory for Parquet's decoded row groups. Each dataset that is being shuffled needs 512 MiB
+    #[arg(long, env = "FEEDMILL_PARQUET_MEMORY", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(Reader::DEFAULT_PARQUET_CACHE))]
+    parquet_memory: ByteSize,
+    /// A folder that keeps what is read from object stores. Each worker needs its own
+    #[arg(long, env = "FEEDMILL_DISK_CACHE", value_name = "DIR")]
+    disk_cache: Option<PathBuf>,
+    /// The most that the disk cache holds
+    #[arg(long, env = "FEEDMILL_DISK_CACHE_SIZE", value_name = "SIZE", default_value_t = ByteSize::gib(16))]
+    disk_cache_size: ByteSize,
 }
 
 impl EngineArgs {
@@ -41,6 +54,13 @@ impl EngineArgs {
             host_memory: self.host_memory.0,
             gpu_memory: self.gpu_memory.0,
         }
+    }
+
+    /// Blocks while it takes over the disk cache.
+    pub fn reader(&self, access: Access) -> anyhow::Result<Reader> {
+        let reader = Reader::new(access).with_parquet_cache(self.parquet_memory.0);
+        let Some(folder) = &self.disk_cache else { return Ok(reader) };
+        Ok(reader.with_disk_cache(folder, self.disk_cache_size.0)?)
     }
 
     /// Opens the adapter, and says which it is.

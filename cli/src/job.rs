@@ -7,8 +7,10 @@ use std::{
 };
 
 use anyhow::Context;
-use feedmill_client::{Dataset, Job};
+use feedmill_client::Job;
 use feedmill_pipeline::{Pipeline, Plan, limits};
+
+use crate::dataset::DatasetArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct JobArgs {
@@ -23,6 +25,8 @@ pub(crate) struct JobArgs {
     /// Fixes the shuffle and all random draws [default: the pipeline's, or 0]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    #[command(flatten)]
+    dataset: DatasetArgs,
 }
 
 impl JobArgs {
@@ -33,7 +37,7 @@ impl JobArgs {
         let data = self.data.as_deref().or(pipeline.data.as_deref().map(Path::new));
         let data = data.context("the pipeline names no dataset; give one with --data")?;
         Ok(Job {
-            dataset: Some(Dataset { location: dataset_location(data)?, ..Dataset::default() }),
+            dataset: Some(self.dataset.at(data)?),
             pipeline: Some(pipeline),
             seed: self.seed,
             batch_size: self.batch_size,

@@ -4,10 +4,12 @@ mod archive;
 mod bench;
 mod cluster;
 mod coordinator;
+mod dataset;
 mod demo;
 mod doctor;
 mod embedded;
 mod engine;
+mod index;
 mod job;
 mod run;
 mod terminal;
@@ -40,6 +42,8 @@ enum Command {
     Demo(demo::Args),
     /// Run a pipeline over a dataset, and store the tensors if asked to
     Run(run::Args),
+    /// List a dataset, save its manifest, and find its bad files
+    Index(index::Args),
     /// Serve jobs: list datasets and assign their batches to workers
     Coordinator(coordinator::Args),
     /// Prepare batches on this machine's GPU
@@ -55,6 +59,7 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args).await,
             Self::Run(args) => run::run(args).await,
+            Self::Index(args) => index::run(args).await,
             Self::Coordinator(args) => coordinator::run(args).await,
             Self::Worker(args) => worker::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,

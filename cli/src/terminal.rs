@@ -40,12 +40,16 @@ struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        BARS.suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+        above_bars(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+pub(crate) fn above_bars<T>(write: impl FnOnce() -> T) -> T {
+    BARS.suspend(write)
 }
 
 pub(crate) fn note(message: impl Display) {

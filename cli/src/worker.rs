@@ -28,7 +28,7 @@ pub(crate) async fn run(Args { coordinator, listen, advertise, server, engine }:
     let config = Config {
         coordinator,
         advertise,
-        access: server.access()?,
+        reader: engine.reader(server.access()?)?,
         output_memory: engine.output_memory.0,
         security: Security::default(),
     };

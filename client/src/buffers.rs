@@ -4,6 +4,7 @@
 
 use std::{
     any::Any,
+    collections::VecDeque,
     io,
     sync::{Arc, Weak},
 };
@@ -54,38 +55,46 @@ impl AsMut<[u8]> for Aligned {
     }
 }
 
-/// Buffers of one size.
+/// Buffers for one output. Those for up to `usual_bytes` all have that size.
 pub(crate) struct Pool {
     allocator: Arc<dyn Allocator>,
-    buffer_bytes: usize,
+    usual_bytes: usize,
     most_idle: usize,
-    idle: Mutex<Vec<Box<dyn Memory>>>,
+    /// Oldest first, each with the size that was asked of the allocator.
+    idle: Mutex<VecDeque<(usize, Box<dyn Memory>)>>,
 }
 
 impl Pool {
-    pub fn new(allocator: Arc<dyn Allocator>, buffer_bytes: usize, most_idle: usize) -> Arc<Self> {
-        Arc::new(Self { allocator, buffer_bytes, most_idle, idle: Mutex::default() })
+    pub fn new(allocator: Arc<dyn Allocator>, usual_bytes: usize, most_idle: usize) -> Arc<Self> {
+        Arc::new(Self { allocator, usual_bytes, most_idle, idle: Mutex::default() })
     }
 
     /// A buffer of `length` bytes, which still holds what its last user left.
     pub async fn take(self: &Arc<Self>, length: usize) -> Result<Buffer, Error> {
-        let idle = self.idle.lock().pop();
-        let memory = match idle {
-            Some(memory) => memory,
+        // A little spare lets the next batch of about this size use it again.
+        let bytes = if length <= self.usual_bytes { self.usual_bytes } else { length + length / 8 };
+        let reused = {
+            let mut idle = self.idle.lock();
+            let suits = idle.iter().rposition(|(size, _)| (length..=bytes + bytes / 4).contains(size));
+            suits.and_then(|index| idle.remove(index))
+        };
+        let (size, memory) = match reused {
+            Some(reused) => reused,
             None => {
-                let (allocator, bytes) = (self.allocator.clone(), self.buffer_bytes);
+                let allocator = self.allocator.clone();
                 let memory = tokio::task::spawn_blocking(move || allocator.allocate(bytes)).await;
                 let memory = memory.unwrap_or_else(|panic| Err(io::Error::other(panic)));
-                memory.map_err(|cause| Error::Allocation { bytes, cause: Arc::new(cause) })?
+                (bytes, memory.map_err(|cause| Error::Allocation { bytes, cause: Arc::new(cause) })?)
             }
         };
-        Ok(Buffer { memory: Some(memory), length, pool: Arc::downgrade(self) })
+        Ok(Buffer { memory: Some(memory), size, length, pool: Arc::downgrade(self) })
     }
 }
 
 pub(crate) struct Buffer {
     /// Absent only during the drop.
     memory: Option<Box<dyn Memory>>,
+    size: usize,
     length: usize,
     pool: Weak<Pool>,
 }
@@ -108,8 +117,10 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         let Some(pool) = self.pool.upgrade() else { return };
         let mut idle = pool.idle.lock();
-        if idle.len() < pool.most_idle {
-            idle.extend(self.memory.take());
-        }
+        idle.extend(self.memory.take().map(|memory| (self.size, memory)));
+        let oldest = if idle.len() > pool.most_idle { idle.pop_front() } else { None };
+        // Freeing memory can take long, or another lock.
+        drop(idle);
+        drop(oldest);
     }
 }

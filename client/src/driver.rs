@@ -14,7 +14,7 @@ use std::{
 };
 
 use feedmill_proto::{
-    transport::{describe, is_broken_link},
+    transport::describe,
     v1::{
         Assignment, FetchFailed, Fetched, JobEvent, JobRequest, OpenJob, job_event::Kind as Event,
         job_request::Kind as Request,
@@ -26,17 +26,18 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Code, Status};
+use tonic::Status;
 
 use crate::{
     Address, Awaited, Batch, Error, Job, JobInfo, Options, Position, Wait,
-    fetch::{Failure, Fetcher, OpenedJob},
+    error::{Attempts, is_refusal},
+    fetch::{Fetcher, OpenedJob},
+    prepare::Failure,
+    room::Room,
     waiting::Patience,
 };
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(250);
-/// How often workers may answer one batch with a failure, such as an unreadable file, before the job fails.
-const ATTEMPTS: u32 = 4;
 
 /// A job's batches from one position on. Dropping it cancels what is on its way.
 pub(crate) struct Feed {
@@ -63,6 +64,7 @@ impl Feed {
         let (wait_sender, wait) = watch::channel(Wait { on: blocked_on.clone(), failure: None });
         let manifest_digest = options.manifest_digest.clone().unwrap_or_default();
         let driver = Driver {
+            room: fetcher.room(&taken_receiver),
             fetcher,
             coordinator: options.coordinator.clone(),
             job: Arc::new(OpenedJob { job, manifest_digest }),
@@ -91,6 +93,7 @@ impl Feed {
 
 struct Driver {
     fetcher: Arc<Fetcher>,
+    room: Option<Arc<Room>>,
     coordinator: Address,
     job: Arc<OpenedJob>,
     end_epoch: Option<u64>,
@@ -118,7 +121,7 @@ struct Driver {
 struct Slot {
     /// The fetches under way, by worker.
     fetches: BTreeMap<Arc<str>, AbortHandle>,
-    failed_attempts: u32,
+    attempts: Attempts,
     /// An error also waits for its turn, so that the caller gets all the batches before it.
     result: Option<Result<Batch, Error>>,
 }
@@ -193,7 +196,8 @@ impl Driver {
     }
 
     fn grant_credit(&self) {
-        self.send(Request::Credit(*self.taken.borrow() + self.fetcher.window as u64));
+        let window = self.room.as_ref().map_or(self.fetcher.window, |room| room.window());
+        self.send(Request::Credit(*self.taken.borrow() + window as u64));
     }
 
     fn on_event(&mut self, event: JobEvent) {
@@ -227,9 +231,9 @@ impl Driver {
         }
         let worker: Arc<str> = assignment.worker.as_str().into();
         self.slots.entry(batch).or_default().fetches.entry(worker.clone()).or_insert_with(|| {
-            let (fetcher, job) = (self.fetcher.clone(), self.job.clone());
+            let (fetcher, job, room) = (self.fetcher.clone(), self.job.clone(), self.room.clone());
             self.fetches.spawn(async move {
-                let result = fetcher.fetch(&job, &worker, assignment).await;
+                let result = fetcher.fetch(&job, &worker, assignment, room.as_deref()).await;
                 Outcome { batch, worker, result }
             })
         });
@@ -248,18 +252,13 @@ impl Driver {
                 self.retry(batch, &worker, format!("the coordinator: {}", describe(&status)));
                 return Ok(());
             }
-            Err(Failure::Worker(status)) => {
-                slot.failed_attempts += u32::from(!is_passing(&status));
-                if !is_refusal(&status) && slot.failed_attempts < ATTEMPTS {
+            Err(Failure::Worker(status)) => match slot.attempts.count(&worker, &status) {
+                Ok(()) => {
                     self.retry(batch, &worker, format!("worker {worker}: {}", describe(&status)));
                     return Ok(());
                 }
-                Err(Error::Worker {
-                    worker: worker.to_string(),
-                    code: status.code(),
-                    message: describe(&status),
-                })
-            }
+                Err(error) => Err(error),
+            },
         };
         slot.result = Some(result);
         std::mem::take(&mut slot.fetches).values().for_each(AbortHandle::abort);
@@ -292,26 +291,4 @@ impl Driver {
 
 fn job_request(kind: Request) -> JobRequest {
     JobRequest { kind: Some(kind) }
-}
-
-/// Whether the server found fault with the request itself, so that asking again is pointless.
-fn is_refusal(status: &Status) -> bool {
-    use Code::*;
-    let code = status.code();
-    !is_broken_link(status)
-        && matches!(
-            code,
-            InvalidArgument
-                | NotFound
-                | PermissionDenied
-                | FailedPrecondition
-                | OutOfRange
-                | Unimplemented
-                | Unauthenticated
-        )
-}
-
-/// Whether the failure says nothing about the batch: the worker is gone, cut off or busy.
-fn is_passing(status: &Status) -> bool {
-    is_broken_link(status) || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
 }

@@ -1,11 +1,17 @@
-//! Why a loader gave up.
+//! Why a client gave up, and which failures are worth another try.
 
 use std::{io, sync::Arc, time::Duration};
 
-use feedmill_proto::v1::BadSample;
+use feedmill_proto::{
+    transport::{describe, is_broken_link},
+    v1::BadSample,
+};
 use tonic::{Code, Status};
 
 use crate::{CheckpointError, JobError, Wait};
+
+/// How often workers may answer one batch with a failure, such as an unreadable file, before the job fails.
+const ATTEMPTS: u32 = 4;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -42,7 +48,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn refused(status: &Status) -> Self {
-        Self::Refused { code: status.code(), message: feedmill_proto::transport::describe(status) }
+        Self::Refused { code: status.code(), message: describe(status) }
     }
 }
 
@@ -69,4 +75,41 @@ fn list(samples: &[BadSample]) -> String {
         lines.push(format!("and {} more in this batch", samples.len() - NAMED));
     }
     lines.join("\n")
+}
+
+/// The failures of one batch on workers.
+#[derive(Default)]
+pub(crate) struct Attempts(u32);
+
+impl Attempts {
+    /// Counts one more, and fails if the batch is not to be tried again.
+    pub fn count(&mut self, worker: &str, status: &Status) -> Result<(), Error> {
+        self.0 += u32::from(!is_passing(status));
+        if !is_refusal(status) && self.0 < ATTEMPTS {
+            return Ok(());
+        }
+        Err(Error::Worker { worker: worker.to_owned(), code: status.code(), message: describe(status) })
+    }
+}
+
+/// Whether the server found fault with the request itself, so that asking again is pointless.
+pub(crate) fn is_refusal(status: &Status) -> bool {
+    use Code::*;
+    let code = status.code();
+    !is_broken_link(status)
+        && matches!(
+            code,
+            InvalidArgument
+                | NotFound
+                | PermissionDenied
+                | FailedPrecondition
+                | OutOfRange
+                | Unimplemented
+                | Unauthenticated
+        )
+}
+
+/// Whether the failure says nothing about the batch: the worker is gone, cut off or busy.
+fn is_passing(status: &Status) -> bool {
+    is_broken_link(status) || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
 }

@@ -10,6 +10,8 @@
 //! }
 //! # Ok(()) }
 //! ```
+//!
+//! A [`Transformer`] runs a pipeline on images that the caller holds.
 
 mod batch;
 mod buffers;
@@ -20,19 +22,26 @@ mod error;
 mod fetch;
 mod loader;
 mod options;
+mod prepare;
+mod room;
+mod roster;
 mod spec;
+mod tensor;
+mod transformer;
 mod waiting;
 
-pub use batch::{Batch, StageTimes, Tensor};
+pub use batch::{Batch, StageTimes};
 pub use buffers::{Allocator, Memory};
 pub use checkpoint::{Checkpoint, CheckpointError, PipelineChange};
 pub use error::Error;
 pub use feedmill_proto::{
     security::Security,
     transport::Address,
-    v1::{BadSample, Dataset, Job, JobInfo, LastBatch, OnError, Position, Sampling},
+    v1::{BadSample, Dataset, FieldKind, Job, JobInfo, LastBatch, OnError, Position, Sampling},
 };
 pub use loader::{Loader, Stats};
 pub use options::{Form, OnWait, Options, Prefetch};
 pub use spec::{DEFAULT_BATCH_SIZE, JobError, Spec};
+pub use tensor::Tensor;
+pub use transformer::{Images, Transformer};
 pub use waiting::{Awaited, Wait};

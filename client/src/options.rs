@@ -57,6 +57,8 @@ pub enum Form {
     Declared,
 }
 
+pub(crate) const LEAST_BATCHES: usize = 2;
+
 /// How far a loader works ahead of its caller: the smaller of the two bounds, and at least two batches.
 #[derive(Debug, Clone, Copy)]
 pub struct Prefetch {
@@ -73,6 +75,6 @@ impl Default for Prefetch {
 
 impl Prefetch {
     pub(crate) fn batches(self, batch_size: usize, batch_bytes: usize) -> usize {
-        self.samples.div_ceil(batch_size).min(self.bytes / batch_bytes.max(1)).max(2)
+        self.samples.div_ceil(batch_size).min(self.bytes / batch_bytes.max(1)).max(LEAST_BATCHES)
     }
 }

@@ -1,7 +1,10 @@
 //! A job with its defaults filled in and checked. Clients and coordinators read a job alike through it.
 
 use feedmill_pipeline::{Pipeline, PipelineError, Plan, limits};
-use feedmill_proto::v1::{Dataset, Job, LastBatch, OnError, Sampling};
+use feedmill_proto::{
+    transport::SENT_BYTES,
+    v1::{Dataset, Job, LastBatch, OnError, Sampling},
+};
 
 pub const DEFAULT_BATCH_SIZE: u32 = 64;
 
@@ -16,6 +19,13 @@ pub enum JobError {
     NoDataset,
     #[error("the batch size is {0}; give 1 to {max}", max = limits::BATCH_SIZE)]
     BatchSize(u32),
+    #[error(
+        "{images} images of {bytes} bytes in all were sent at once; send 1 to {}, within {SENT_BYTES} bytes",
+        limits::BATCH_SIZE
+    )]
+    Sent { images: usize, bytes: usize },
+    #[error("there are {labels} labels for {images} images; give one for each, or none")]
+    LabelCount { labels: usize, images: usize },
     #[error("the rank is {rank} and the world size {world_size}; count ranks from 0")]
     Rank { rank: u32, world_size: u32 },
     #[error("{field} has the value {value}, which this release does not know; upgrade Feedmill")]

@@ -12,6 +12,7 @@ mod service;
 mod session;
 mod state;
 mod timeline;
+mod transform;
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -19,7 +20,7 @@ use std::{
     time::Duration,
 };
 
-use feedmill_dataset::Access;
+use feedmill_dataset::{Access, ManifestStore};
 use feedmill_proto::{
     security::Security,
     transport::{Address, JOB_BYTES, Listener, ServeError},
@@ -37,6 +38,8 @@ const TICK: Duration = Duration::from_millis(100);
 pub struct Config {
     /// What jobs may list.
     pub access: Access,
+    /// Where manifests outlive this coordinator. Without it, a restart lists each job's dataset again.
+    pub store: Option<ManifestStore>,
     pub security: Security,
 }
 
@@ -52,10 +55,10 @@ struct Context {
 }
 
 /// Serves until the future is dropped.
-pub async fn serve(listener: Listener, Config { access, security }: Config) -> Result<(), ServeError> {
+pub async fn serve(listener: Listener, Config { access, store, security }: Config) -> Result<(), ServeError> {
     let context = Arc::new(Context {
         cluster: Cluster::default(),
-        manifests: Manifests::new(access),
+        manifests: Manifests::new(access, store),
         own_address: reachable(listener.address()).into(),
         security: security.clone(),
         stopped: CancellationToken::new(),

@@ -1,14 +1,14 @@
 //! Lists each dataset once for all the jobs that use it.
 //!
 //! Jobs that overlap in time share one manifest, so ranks agree however the files change meanwhile.
-//! A job that names a digest gets that manifest or an error.
+//! A job that names a digest gets that manifest, from memory, the store or a new listing, or else an error.
 
 use std::{
     sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
-use feedmill_dataset::{Access, Dataset, Error, ErrorKind, Manifest, Progress};
+use feedmill_dataset::{Access, Dataset, Digest, Error, ErrorKind, Manifest, ManifestStore, Progress};
 use futures::{
     FutureExt,
     future::{BoxFuture, Shared},
@@ -19,9 +19,13 @@ use tonic::{Code, Status};
 /// How long a manifest that no job uses is kept for one that comes back with its digest.
 const KEPT_FOR: Duration = Duration::from_secs(600);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
+/// How long a store that does not answer holds up a job.
+const STORE_PATIENCE: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub(crate) struct Manifests {
     access: Access,
+    store: Option<ManifestStore>,
     shelf: Arc<Mutex<Shelf>>,
 }
 
@@ -47,13 +51,15 @@ impl Known {
 /// A listing under way. It stops when nobody waits for it any more.
 struct Listing {
     dataset: Dataset,
+    /// What it looks for in the store first.
+    digest: Option<Digest>,
     progress: Progress,
     result: Shared<BoxFuture<'static, Result<Arc<Manifest>, Status>>>,
 }
 
 impl Manifests {
-    pub fn new(access: Access) -> Self {
-        Self { access, shelf: Arc::default() }
+    pub fn new(access: Access, store: Option<ManifestStore>) -> Self {
+        Self { access, store, shelf: Arc::default() }
     }
 
     /// The manifest with this `digest`, or any current one if that is empty.
@@ -74,10 +80,11 @@ impl Manifests {
             {
                 return Ok(known.manifest.clone());
             }
-            let under_way =
-                shelf.listings.iter().filter_map(Weak::upgrade).find(|each| each.dataset == *dataset);
+            let digest = Digest::from_hex(digest).ok();
+            let mut listings = shelf.listings.iter().filter_map(Weak::upgrade);
+            let under_way = listings.find(|each| each.dataset == *dataset && each.digest == digest);
             under_way.unwrap_or_else(|| {
-                let listing = Arc::new(self.list(dataset));
+                let listing = Arc::new(self.list(dataset, digest));
                 shelf.listings.push(Arc::downgrade(&listing));
                 listing
             })
@@ -99,21 +106,46 @@ impl Manifests {
         )))
     }
 
-    fn list(&self, dataset: &Dataset) -> Listing {
+    fn list(&self, dataset: &Dataset, digest: Option<Digest>) -> Listing {
         let progress = Progress::default();
-        let inputs = (dataset.clone(), self.access.clone(), progress.clone(), self.shelf.clone());
+        let inputs = (self.clone(), dataset.clone(), progress.clone());
         let result = async move {
-            let (dataset, access, progress, shelf) = inputs;
-            let manifest = Arc::new(Manifest::index(&dataset, &access, &progress).await.map_err(status)?);
-            tracing::info!(location = dataset.location, samples = manifest.len(), "listed a dataset");
-            let mut shelf = shelf.lock();
+            let (manifests, dataset, progress) = inputs;
+            let manifest = match manifests.stored(&dataset, digest).await {
+                Some(manifest) => Arc::new(manifest),
+                None => manifests.index(&dataset, &progress).await?,
+            };
+            let mut shelf = manifests.shelf.lock();
             shelf
                 .known
                 .retain(|known| known.dataset != dataset || known.manifest.digest() != manifest.digest());
             shelf.known.push(Known { dataset, manifest: manifest.clone(), used_at: Instant::now() });
             Ok(manifest)
         };
-        Listing { dataset: dataset.clone(), progress, result: result.boxed().shared() }
+        Listing { dataset: dataset.clone(), digest, progress, result: result.boxed().shared() }
+    }
+
+    async fn stored(&self, dataset: &Dataset, digest: Option<Digest>) -> Option<Manifest> {
+        let stored = self.store.as_ref()?.get(dataset, digest?).await;
+        stored
+            .inspect_err(|error| tracing::warn!(%error, "cannot load a kept manifest, so listing anew"))
+            .ok()?
+    }
+
+    async fn index(&self, dataset: &Dataset, progress: &Progress) -> Result<Arc<Manifest>, Status> {
+        let manifest = Arc::new(Manifest::index(dataset, &self.access, progress).await.map_err(status)?);
+        tracing::info!(location = dataset.location, samples = manifest.len(), "listed a dataset");
+        if let Some(store) = self.store.clone() {
+            let (dataset, manifest) = (dataset.clone(), manifest.clone());
+            let keep = tokio::spawn(async move {
+                if let Err(error) = store.put(&dataset, manifest).await {
+                    tracing::warn!(%error, "cannot keep a manifest, so a restart will list its dataset again");
+                }
+            });
+            // A job learns a digest only once other coordinators can find its manifest.
+            let _ = tokio::time::timeout(STORE_PATIENCE, keep).await;
+        }
+        Ok(manifest)
     }
 
     pub fn forget_unused(&self) {

@@ -12,7 +12,10 @@ use bytes::Bytes;
 use feedmill_client::{Batch, Form, Loader, Options, Prefetch, Tensor, Wait};
 use feedmill_proto::{
     transport::CHUNK_BYTES,
-    v1::{BatchHeader, Chunk, DataType, RelayRequest, RelayResponse, TensorHeader, relay_response::Part},
+    v1::{
+        BatchHeader, Chunk, DataType, Pipeline, RelayRequest, RelayResponse, RowShapes, TensorHeader,
+        relay_response::Part,
+    },
 };
 use tonic::Status;
 
@@ -28,23 +31,14 @@ pub(crate) async fn run(
     replies: Replies<RelayResponse>,
 ) -> Result<(), Status> {
     let mut job = request.job.unwrap_or_default();
-    if !request.stored_pipeline.is_empty() {
-        let pipeline = feedmill_pipeline::parse(&request.stored_pipeline);
-        let pipeline = pipeline.map_err(|error| Status::invalid_argument(error.to_string()))?;
-        if job.pipeline.replace(pipeline).is_some() {
-            return Err(Status::invalid_argument("both job.pipeline and stored_pipeline are set; give one"));
-        }
-    }
+    job.pipeline = choose_pipeline(job.pipeline, &request.stored_pipeline)?;
     let start = request.start.unwrap_or_default();
     let options = Options {
-        security: context.security.clone(),
         start,
         end_epoch: Some(start.epoch.saturating_add(request.epochs.max(1))),
         manifest_digest: Some(request.manifest_digest).filter(|digest| !digest.is_empty()),
-        form: Form::Declared,
         prefetch: PREFETCH,
-        on_wait: Some(Arc::new(note_waits(replies.clone()))),
-        ..Options::new(context.own_address.clone())
+        ..client_options(&context, &replies)
     };
 
     let mut loader = Loader::open(job, options).await?;
@@ -57,6 +51,26 @@ pub(crate) async fn run(
     Ok(())
 }
 
+pub(crate) fn choose_pipeline(given: Option<Pipeline>, stored: &[u8]) -> Result<Option<Pipeline>, Status> {
+    if stored.is_empty() {
+        return Ok(given);
+    }
+    if given.is_some() {
+        return Err(Status::invalid_argument("both pipeline and stored_pipeline are set; give one"));
+    }
+    feedmill_pipeline::parse(stored).map(Some).map_err(|error| Status::invalid_argument(error.to_string()))
+}
+
+/// Those of a client that works for a plain one.
+pub(crate) fn client_options(context: &Context, replies: &Replies<RelayResponse>) -> Options {
+    Options {
+        security: context.security.clone(),
+        form: Form::Declared,
+        on_wait: Some(Arc::new(note_waits(replies.clone()))),
+        ..Options::new(context.own_address.clone())
+    }
+}
+
 fn note_waits(replies: Replies<RelayResponse>) -> impl Fn(&Wait, Duration) {
     let last_period = AtomicU64::new(0);
     move |wait, waited| {
@@ -67,28 +81,39 @@ fn note_waits(replies: Replies<RelayResponse>) -> impl Fn(&Wait, Duration) {
     }
 }
 
-async fn send_batch(batch: Batch, replies: &Replies<RelayResponse>) -> Result<(), Status> {
+pub(crate) async fn send_batch(batch: Batch, replies: &Replies<RelayResponse>) -> Result<(), Status> {
     let Batch { tensors, ids, valid, bad_samples, next, .. } = batch;
     let headers = tensors.iter().map(|tensor| TensorHeader {
         name: tensor.name().to_owned(),
         dtype: DataType::from(tensor.dtype()).into(),
         shape: tensor.shape().into_iter().map(|length| length as u64).collect(),
+        rows: tensor.varies().then(|| row_shapes(tensor)),
     });
     let header = BatchHeader { next: Some(next), ids, valid, tensors: headers.collect(), bad_samples };
     replies.send(response(Part::Batch(header))).await?;
 
-    let mut unsent: usize = tensors.iter().map(|tensor| tensor.bytes().len()).sum();
-    for tensor in tensors {
+    let last = tensors.len() - 1;
+    for (index, tensor) in tensors.into_iter().enumerate() {
         let name = tensor.name().to_owned();
         let bytes = Bytes::from_owner(Owned(tensor));
-        for offset in (0..bytes.len()).step_by(CHUNK_BYTES) {
+        // An empty tensor has a chunk too, since it may be the one that ends the batch.
+        for offset in (0..bytes.len().max(1)).step_by(CHUNK_BYTES) {
             let data = bytes.slice(offset..bytes.len().min(offset + CHUNK_BYTES));
-            unsent -= data.len();
-            let chunk = Chunk { tensor: name.clone(), offset: offset as u64, data, ends_batch: unsent == 0 };
+            let ends_batch = index == last && offset + data.len() == bytes.len();
+            let chunk = Chunk { tensor: name.clone(), offset: offset as u64, data, ends_batch };
             replies.send(response(Part::Chunk(chunk))).await?;
         }
     }
     Ok(())
+}
+
+fn row_shapes(tensor: &Tensor) -> RowShapes {
+    let (mut rows, planned) = (RowShapes::default(), tensor.shape());
+    for (row, shape) in (0..).zip(tensor.row_shapes()) {
+        rows.missing.extend(shape.is_none().then_some(row));
+        rows.lengths.extend(shape.unwrap_or(&planned[1..]).iter().map(|&length| length as u64));
+    }
+    rows
 }
 
 fn response(part: Part) -> RelayResponse {

@@ -5,7 +5,7 @@ use std::{panic::AssertUnwindSafe, sync::Arc};
 use feedmill_proto::v1::{
     Heartbeat, JobEvent, JobRequest, ListLabelsRequest, ListLabelsResponse, ListWorkersRequest,
     ListWorkersResponse, Registered, RelayRequest, RelayResponse, SubstituteRequest, SubstituteResponse,
-    coordinator_server::Coordinator,
+    TransformRequest, coordinator_server::Coordinator,
 };
 use futures::FutureExt;
 use tokio::sync::mpsc;
@@ -15,6 +15,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::{
     Context, membership, relay, session,
     timeline::{Ordered, blocking},
+    transform,
 };
 
 const QUEUED_REPLIES: usize = 8;
@@ -67,12 +68,20 @@ impl Service {
 #[tonic::async_trait]
 impl Coordinator for Service {
     type RelayStream = Stream<RelayResponse>;
+    type TransformStream = Stream<RelayResponse>;
     type RunJobStream = Stream<JobEvent>;
     type ListLabelsStream = Stream<ListLabelsResponse>;
     type RegisterStream = Stream<Registered>;
 
     async fn relay(&self, request: Request<RelayRequest>) -> Answer<Self::RelayStream> {
         self.stream(|context, replies| relay::run(context, request.into_inner(), replies))
+    }
+
+    async fn transform(
+        &self,
+        request: Request<Streaming<TransformRequest>>,
+    ) -> Answer<Self::TransformStream> {
+        self.stream(|context, replies| transform::run(context, request.into_inner(), replies))
     }
 
     async fn run_job(&self, request: Request<Streaming<JobRequest>>) -> Answer<Self::RunJobStream> {

@@ -1,6 +1,10 @@
 //! Turns a job's batch numbers, which count on across epochs, into rows.
 
-use std::{collections::VecDeque, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+    sync::Arc,
+};
 
 use feedmill_client::Spec;
 use feedmill_dataset::{Epoch, Manifest, Order, Schedule};
@@ -14,6 +18,7 @@ pub(crate) struct Ordered {
     spec: Spec,
     manifest: Arc<Manifest>,
     order: Order,
+    field_kinds: BTreeMap<String, i32>,
     /// Around the end of an epoch, retries ask for the one before.
     recent_epochs: VecDeque<(u64, Epoch)>,
 }
@@ -30,7 +35,8 @@ impl Ordered {
         let manifest = manifests.get(&spec.dataset, manifest_digest, on_progress).await?;
         blocking(move || {
             let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
-            Ok(Self { spec, manifest, order, recent_epochs: VecDeque::new() })
+            let field_kinds = BTreeMap::new();
+            Ok(Self { spec, manifest, order, field_kinds, recent_epochs: VecDeque::new() })
         })
         .await?
     }
@@ -113,6 +119,7 @@ impl Timeline {
             epoch_length: order.epoch_length(),
             batches_per_epoch: self.whole_epoch.steps(),
             batches_in_first_epoch: self.rest_of_first_epoch.steps(),
+            field_kinds: self.ordered.field_kinds.clone(),
         }
     }
 

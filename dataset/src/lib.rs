@@ -20,10 +20,10 @@ mod tasks;
 
 pub use access::{Access, is_url};
 pub use error::{Error, ErrorKind, Result};
-pub use feedmill_proto::v1::{Dataset, LastBatch, RowList, Sample, Sampling};
-pub use manifest::{Class, Digest, Manifest};
+pub use feedmill_proto::v1::{Dataset, FieldKind, LastBatch, RowList, Sample, Sampling};
+pub use manifest::{Class, Digest, Manifest, ManifestStore};
 pub use order::{Epoch, Order, Row, Schedule};
 pub use progress::Progress;
-pub use reader::{Batch, Reader, sample_name};
+pub use reader::{Batch, Reader, bytes_fetched_ahead, field_bytes, image_bytes, sample_name};
 pub use source::ListProblem;
 pub use storage::StoreOptions;

@@ -24,7 +24,7 @@ use parquet::{
 };
 use serde_json::Value;
 
-use crate::{Error, Result, limits, storage::Object, tasks::blocking};
+use crate::{Error, FieldKind, Result, limits, storage::Object, tasks::blocking};
 
 /// One column of one row group. A null is `None`.
 pub(crate) type Column = Vec<Option<Bytes>>;
@@ -34,6 +34,18 @@ pub(crate) fn is_readable(column: &ColumnDescriptor) -> bool {
     column.max_rep_level() <= 1
         && !matches!(column.physical_type(), Type::INT96 | Type::FIXED_LEN_BYTE_ARRAY)
         && column.converted_type() != ConvertedType::DECIMAL
+}
+
+/// What the bytes that [`read_column`] gives mean.
+pub(crate) fn kind(column: &ColumnDescriptor) -> FieldKind {
+    match (column.physical_type(), column.converted_type()) {
+        _ if column.max_rep_level() > 0 => FieldKind::Json,
+        (Type::BOOLEAN, _) | (_, ConvertedType::JSON) => FieldKind::Json,
+        (Type::INT32 | Type::INT64, _) => FieldKind::Integer,
+        (Type::FLOAT | Type::DOUBLE, _) => FieldKind::Float,
+        (_, ConvertedType::UTF8 | ConvertedType::ENUM) => FieldKind::Text,
+        _ => FieldKind::Bytes,
+    }
 }
 
 pub(crate) async fn read_footer(object: &Object) -> Result<ParquetMetaData> {

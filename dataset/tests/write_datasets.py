@@ -30,7 +30,25 @@ def write_parquet(path, columns, class_names=None, **options):
     pyarrow.parquet.write_table(table, path, **options)
 
 
-def every_format():
+def random_bytes(draws, row, extension):
+    # One is larger than a request.
+    return draws.randbytes(9 << 20 if row == 5 else draws.randrange(50_000))
+
+
+def random_image(draws, row, extension):
+    from PIL import Image
+
+    size, file = (40 + row, 64 - row), io.BytesIO()
+    image = Image.frombytes("RGB", size, draws.randbytes(3 * size[0] * size[1]))
+    image.save(file, Image.registered_extensions()[f".{extension}"])
+    return file.getvalue()
+
+
+def every_format_of_images():
+    every_format(random_image)
+
+
+def every_format(content=random_bytes):
     """One dataset of 24 samples as class folders, a list, tar shards and Parquet."""
     import webdataset
 
@@ -39,8 +57,7 @@ def every_format():
     for row in range(24):
         label, extension = row // 8, ["jpg", "png"][row % 2]
         path = f"{CLASSES[label]}/{row:02} #+.{extension}"
-        # One image is larger than a request.
-        image = draws.randbytes(9 << 20 if row == 5 else draws.randrange(50_000))
+        image = content(draws, row, extension)
         samples.append({"path": path, "image": image, "label": label, "txt": f"caption, {row}"})
         Path("folders", path).parent.mkdir(parents=True, exist_ok=True)
         Path("folders", path).write_bytes(image)

@@ -20,7 +20,9 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 /// The largest job that a coordinator reads. It has room for a weight per row of a very large dataset.
 pub const JOB_BYTES: usize = 256 << 20;
 /// The largest work order that a worker reads.
-pub const ORDER_BYTES: usize = 64 << 20;
+pub const ORDER_BYTES: usize = 128 << 20;
+/// The most that a client sends of images at once. It leaves room for the rest of their order.
+pub const SENT_BYTES: usize = ORDER_BYTES - (8 << 20);
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 
 // With HTTP/2's default frames and windows, loopback carries half as much.

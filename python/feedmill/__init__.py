@@ -19,10 +19,11 @@ from ._errors import (
     PipelineError,
     WaitTimeout,
 )
-from ._graph import IMAGE, LABEL, Expression, Node
+from ._graph import IMAGE, LABEL, Expression, Node, field
 from ._loader import Loader
 from ._native import VERSION
 from ._pipeline import Output, Pipeline
+from ._transformer import Transformer
 from ._views import Stats
 
 __version__ = VERSION
@@ -48,8 +49,10 @@ __all__ = [
     "Pipeline",
     "PipelineError",
     "Stats",
+    "Transformer",
     "WaitTimeout",
     "converts",
     "expr",
+    "field",
     "ops",
 ]

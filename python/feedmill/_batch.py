@@ -15,7 +15,7 @@ class Batch:
     """
 
     tensors: dict[str, Any]
-    """The outputs by name."""
+    """The outputs by name. One whose shape varies is a list."""
     ids: Any
     """Each row's index in the dataset, as a tensor beside the others."""
     valid: Any
@@ -43,12 +43,16 @@ class Batch:
         """Moves a batch of torch tensors to `device`, as training frameworks expect."""
 
         def move(tensor: Any) -> Any:
+            if isinstance(tensor, list):
+                return [move(row) if hasattr(row, "to") else row for row in tensor]
             return tensor.to(device=device, non_blocking=non_blocking)
 
         tensors = {name: move(tensor) for name, tensor in self.tensors.items()}
         return Batch(tensors, move(self.ids), move(self.valid), self.skipped)
 
     def __repr__(self) -> str:
-        tensors = self.tensors.items()
-        parts = (f"{name}: {each.dtype}{list(each.shape)}" for name, each in tensors)
+        def describe(each: Any) -> str:
+            return f"list of {len(each)}" if isinstance(each, list) else f"{each.dtype}{list(each.shape)}"
+
+        parts = (f"{name}: {describe(each)}" for name, each in self.tensors.items())
         return f"Batch({', '.join(parts)})"

@@ -5,11 +5,12 @@ Nothing is validated here: arguments pass through to the native checks as JSON.
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import os
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -22,8 +23,8 @@ class Node:
 
     name: str | None
     op: str | None = None
-    inputs: tuple[Node, ...] = field(default=(), repr=False)
-    args: Mapping[str, Any] = field(default_factory=dict)
+    inputs: tuple[Node, ...] = dataclasses.field(default=(), repr=False)
+    args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     origin: str = ""
 
 
@@ -32,6 +33,11 @@ IMAGE = Node("image")
 
 LABEL = Node("label")
 """Each sample's class index."""
+
+
+def field(name: str) -> Node:
+    """Another column or shard member of each sample, such as "txt". It is delivered as a list."""
+    return Node(f"field:{name}")
 
 
 @dataclass(frozen=True, eq=False)

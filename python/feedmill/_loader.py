@@ -152,7 +152,7 @@ class Loader(Generic[_Yielded]):
             "gpu": _ranks.own_gpu(),
             "epoch": epoch,
             "end_epoch": None if sampler is None else epoch + 1,
-            "compact": self._delivery.compact,
+            "compact": self._delivery.is_compact_for(pipeline._checked),
             "allocator": self._delivery.allocator,
             "prefetch": prefetch,
             "timeout": timeout,
@@ -168,6 +168,7 @@ class Loader(Generic[_Yielded]):
         self._ahead: tuple[Staged, str] | None = None
         self._checkpoint = self._client.checkpoint()
         self._info = self._client.info()
+        self._delivery.field_kinds = self._info["field_kinds"]
 
     def __iter__(self) -> Iterator[_Yielded]:
         try:
@@ -300,7 +301,7 @@ class Loader(Generic[_Yielded]):
         raise TypeError("a loader cannot be pickled; pickle its pipeline and its state_dict")
 
 
-def _close(client: _native.Loader, delivery: Delivery, owner: int) -> None:
+def _close(client: _native.Loader | _native.Transformer, delivery: Delivery, owner: int) -> None:
     try:
         if os.getpid() == owner:
             delivery.close()

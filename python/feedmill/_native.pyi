@@ -19,6 +19,7 @@ class Tensor:
     name: str
     dtype: str
     shape: list[int]
+    row_shapes: list[list[int] | None] | None
     nbytes: int
     table: tuple[str, bytes, int] | None
     owner: Any
@@ -34,6 +35,7 @@ class Batch:
 class _Info(TypedDict):
     samples: int
     classes: dict[str, int]
+    field_kinds: dict[str, str]
     epoch_length: int
     batches_per_epoch: int
 
@@ -50,4 +52,11 @@ class Loader:
     def labels(self) -> list[int]: ...
     def info(self) -> _Info: ...
     def stats(self) -> dict[str, Any]: ...
+    def close(self) -> None: ...
+
+class Transformer:
+    def __init__(self, pipeline: Pipeline, seed: int | None, run: dict[str, Any]) -> None: ...
+    def transform(
+        self, files: list[bytes], labels: list[int], start: tuple[int, int] | None, skip: bool
+    ) -> Batch: ...
     def close(self) -> None: ...

@@ -21,7 +21,7 @@ class Output(NamedTuple):
     dtype: str
     """Such as "u8" or "f16"."""
     shape: tuple[int, ...]
-    """Of one sample. A batch adds a leading axis."""
+    """Of one sample. A batch adds a leading axis. A length that varies is 0."""
 
 
 class Pipeline:

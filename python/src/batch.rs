@@ -60,9 +60,20 @@ impl Tensor {
         self.tensor.dtype().name()
     }
 
+    /// Flat if the rows vary.
     #[getter]
     fn shape(&self) -> Vec<usize> {
-        self.tensor.shape()
+        if self.tensor.varies() {
+            vec![self.nbytes() / self.tensor.dtype().size()]
+        } else {
+            self.tensor.shape()
+        }
+    }
+
+    /// Present if they vary.
+    #[getter]
+    fn row_shapes(&self) -> Option<Vec<Option<&[usize]>>> {
+        self.tensor.varies().then(|| self.tensor.row_shapes().collect())
     }
 
     #[getter]

@@ -10,6 +10,7 @@ mod loader;
 mod pipeline;
 mod process;
 mod settings;
+mod transformer;
 
 use pyo3::prelude::*;
 
@@ -29,6 +30,7 @@ mod _native {
         catalogue::catalogue,
         loader::Loader,
         pipeline::Pipeline,
+        transformer::Transformer,
     };
 
     #[pymodule_export]

@@ -9,7 +9,7 @@ use std::{
     },
 };
 
-use feedmill_client::{Checkpoint, Error, PipelineChange, Position, Sampling, Spec};
+use feedmill_client::{Checkpoint, Error, FieldKind, PipelineChange, Position, Sampling, Spec};
 use feedmill_proto::v1::RowList;
 use parking_lot::ReentrantMutex;
 use pyo3::prelude::*;
@@ -38,6 +38,7 @@ struct Open {
 struct Info {
     samples: u64,
     classes: BTreeMap<String, i64>,
+    field_kinds: BTreeMap<String, &'static str>,
     epoch_length: u64,
     batches_per_epoch: u64,
 }
@@ -131,9 +132,15 @@ impl Loader {
     fn info(&self, py: Python<'_>) -> PyResult<Info> {
         self.with(py, |Open { client, .. }| {
             let info = client.info();
+            let kind = |name: &str| FieldKind::try_from(info.field_kinds[name]).unwrap_or_default();
             Ok(Info {
                 samples: info.samples,
                 classes: info.classes.clone(),
+                field_kinds: info
+                    .field_kinds
+                    .keys()
+                    .map(|name| (name.clone(), kind(name).as_str_name()))
+                    .collect(),
                 epoch_length: info.epoch_length,
                 batches_per_epoch: info.batches_per_epoch,
             })

@@ -44,8 +44,9 @@ def photos():
 
 
 @pytest.fixture
-def servers(data):
+def servers(data, tmp_path, monkeypatch):
     """A coordinator in another process, to which a test can add a worker."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     with ExitStack() as stack:
 
         def start(*args):

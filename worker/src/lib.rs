@@ -3,14 +3,16 @@
 //! It holds only caches. Orders come from clients, so each is checked again: pipeline, limits and data roots.
 
 mod admission;
+mod check;
 mod heartbeat;
 mod order;
 mod programs;
+mod samples;
 mod service;
 
 use std::sync::Arc;
 
-use feedmill_dataset::{Access, Reader};
+use feedmill_dataset::Reader;
 use feedmill_engine::Engine;
 use feedmill_proto::{
     frames::SendFrames,
@@ -21,18 +23,19 @@ use feedmill_proto::{
 use tonic::service::Routes;
 use tonic_health::server::HealthReporter;
 
+pub use crate::check::{CheckError, check};
 use crate::{admission::Admission, heartbeat::Pulse, programs::Programs, service::Service};
 
-/// With the engine's default of 2 GiB, this keeps a worker under 4 GiB of host memory.
+/// With the defaults of the engine and the reader, this keeps a worker under 4 GiB of host memory.
 pub const DEFAULT_OUTPUT_MEMORY: u64 = 1 << 30;
 
 pub struct Config {
     pub coordinator: Address,
     /// Where clients reach this worker, if not where it listens.
     pub advertise: Option<Address>,
-    /// What orders may read.
-    pub access: Access,
-    /// Bytes for tensors that are being prepared or sent. One order must fit.
+    /// What orders may read, and the caches for it.
+    pub reader: Reader,
+    /// Bytes for tensors that are being prepared or sent, and files fetched ahead. One order's tensors must fit.
     pub output_memory: u64,
     pub security: Security,
 }
@@ -44,12 +47,8 @@ pub async fn serve(listener: Listener, engine: Engine, config: Config) -> Result
     let pulse = Pulse::new(config.advertise.unwrap_or(listener.address().into()), &engine, &admission);
     let heartbeats = pulse.run(config.coordinator, config.security.clone(), health.clone());
 
-    let service = Service {
-        programs: Programs::new(engine.clone()),
-        reader: Reader::new(config.access),
-        engine,
-        admission,
-    };
+    let service =
+        Service { programs: Programs::new(engine.clone()), reader: config.reader, engine, admission };
     health.set_serving::<WorkerServer<Service>>().await;
     let server = SendFrames(WorkerServer::new(service).max_decoding_message_size(ORDER_BYTES));
     tokio::select! {

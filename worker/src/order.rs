@@ -1,73 +1,252 @@
-//! An order's samples as the engine reads them, and the engine's results as a client is told them.
+//! Fills one order within the memory that its ticket holds.
+//!
+//! Where sizes vary, the ticket starts at a guess and grows with the results. If it cannot, the order drops them
+//! and queues again for more: orders that waited while holding memory could wait for each other for ever.
+
+use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
-use feedmill_dataset::{Batch, ErrorKind, Reader, sample_name};
-use feedmill_engine::{Prepared, ReadError, SampleError, Samples};
+use feedmill_dataset::{ErrorKind, bytes_fetched_ahead, field_bytes, sample_name};
+use feedmill_engine::{Prepared, ReadError, SampleError};
 use feedmill_pipeline::SampleKey;
-use feedmill_proto::v1::{BadSample, WorkOrder};
+use feedmill_proto::{
+    frames::Frames,
+    v1::{BadSample, Report, RowShapes, WorkOrder},
+};
+use futures::{StreamExt, stream};
 use tonic::{Code, Status};
 
-pub(crate) struct OrderedSamples {
-    batch: Batch,
-    keys: Vec<SampleKey>,
+use crate::{
+    admission::Ticket,
+    programs::{Compiled, Source},
+    samples::{Keyed, OneSample, OpenSamples, runs},
+    service::{Service, engine_failure},
+};
+
+/// Files that are fetched ahead take at most this part of the memory for one order.
+const FETCHED_SHARE: u64 = 4;
+/// How many images of unknown size one order has in the engine.
+const UNMEASURED_IMAGES: usize = 64;
+/// The least that a buffer of the engine takes.
+const SMALL_RESULT: usize = 64 << 10;
+
+type Results = Vec<Result<Prepared, SampleError>>;
+
+pub(crate) struct Order<'a> {
+    service: &'a Service,
+    compiled: Arc<Compiled>,
+    runs: Vec<Vec<Keyed>>,
+    rows: u64,
+    /// The bytes of its answer that are known ahead.
+    known: u64,
+    /// The bytes of the request, and those that it fetches at a time.
+    carried: u64,
+    fetched: u64,
 }
 
-impl OrderedSamples {
-    pub async fn open(
-        WorkOrder { seed, epoch, rows, .. }: WorkOrder,
-        reader: &Reader,
-    ) -> Result<Self, Status> {
-        let keys = rows.iter().map(|row| SampleKey { seed, epoch, position: row.position }).collect();
-        let samples: Option<Vec<_>> = rows.into_iter().map(|row| row.sample).collect();
+enum Stop {
+    Failed(Status),
+    /// The order takes at least so many bytes beyond the known ones.
+    NoRoom(u64),
+}
+
+impl From<Status> for Stop {
+    fn from(status: Status) -> Self {
+        Self::Failed(status)
+    }
+}
+
+/// One try at an order.
+struct Attempt<'a> {
+    ticket: &'a mut Ticket,
+    /// The bytes of the answer so far, beyond the known ones.
+    measured: u64,
+    rows: usize,
+    bad_samples: Vec<BadSample>,
+    /// One for each output that is sent.
+    columns: Vec<Column>,
+}
+
+#[derive(Clone, Default)]
+struct Column {
+    data: Vec<Bytes>,
+    shapes: RowShapes,
+}
+
+impl<'a> Order<'a> {
+    pub fn new(service: &'a Service, compiled: Arc<Compiled>, order: WorkOrder) -> Result<Self, Status> {
+        let (seed, epoch) = (order.seed, order.epoch);
+        let keyed = |row: feedmill_proto::v1::Row| {
+            Some((SampleKey { seed, epoch, position: row.position }, row.sample?))
+        };
+        let samples: Option<Vec<Keyed>> = order.rows.into_iter().map(keyed).collect();
         let samples = samples.ok_or_else(|| Status::invalid_argument("a row of the order has no sample"))?;
-        let batch = reader.open(samples).await.map_err(|error| unreadable(error.into()))?;
-        Ok(Self { batch, keys })
+
+        let rows = samples.len() as u64;
+        let fields = samples
+            .iter()
+            .flat_map(|(_, sample)| compiled.fields.iter().map(|name| field_bytes(sample, name)));
+        let known = rows * compiled.fixed_bytes + fields.sum::<u64>();
+        let carried = samples.iter().map(|(_, sample)| prost::Message::encoded_len(sample) as u64).sum();
+        let spare = service.admission.spare_beside(rows, known)?;
+        let most_fetched = spare.min(service.admission.bytes() / FETCHED_SHARE);
+        let runs: Vec<_> = runs(samples.into_iter(), usize::MAX, most_fetched).collect();
+        let fetched = runs.iter().map(|run| run.iter().map(|(_, sample)| bytes_fetched_ahead(sample)).sum());
+        Ok(Self { service, compiled, rows, known, carried, fetched: fetched.max().unwrap_or(0), runs })
     }
 
-    /// The bad samples, and the others' data in the order in which it is sent.
-    pub fn sort_out(
+    pub async fn fill(self) -> Result<Frames, Status> {
+        let arrived = Instant::now();
+        let mut ticket = self.service.admission.enter(self.rows, self.carried)?;
+        let mut guess = self.rows * self.compiled.guess_per_row();
+        loop {
+            ticket.queue_for(self.bytes_with(guess)).await;
+            let admitted = Instant::now();
+            let columns = vec![Column::default(); self.compiled.sent.len()];
+            let mut attempt =
+                Attempt { ticket: &mut ticket, measured: 0, rows: 0, bad_samples: Vec::new(), columns };
+            match self.attempt(&mut attempt).await {
+                Ok(()) => {}
+                Err(Stop::Failed(status)) => return Err(status),
+                Err(Stop::NoRoom(measured)) => {
+                    guess = 2 * measured;
+                    continue;
+                }
+            }
+            let Attempt { measured, bad_samples, columns, .. } = attempt;
+            self.compiled.learn(measured / self.rows);
+            ticket.keep(self.known + measured);
+            ticket.count_as_prepared();
+
+            let (data, shapes): (Vec<_>, Vec<_>) =
+                columns.into_iter().map(|each| (each.data, each.shapes)).unzip();
+            let varying = shapes.into_iter().zip(&self.compiled.sent).filter(|(_, sent)| sent.varies);
+            let report = Report {
+                bad_samples,
+                queued_seconds: (admitted - arrived).as_secs_f64(),
+                prepare_seconds: admitted.elapsed().as_secs_f64(),
+                shapes: varying.map(|(shapes, _)| shapes).collect(),
+            };
+            return Ok(Frames::new(report, data.into_iter().flatten(), ticket));
+        }
+    }
+
+    fn bytes_with(&self, varying: u64) -> u64 {
+        self.known + self.carried + self.fetched + varying
+    }
+
+    async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<(), Stop> {
+        for run in &self.runs {
+            let opening = OpenSamples::open(run.clone(), self.compiled.fields.clone(), &self.service.reader);
+            let samples = Arc::new(opening.await.map_err(|error| unreadable(error.into()))?);
+            let results = if self.compiled.images_vary() {
+                self.run_one_by_one(&samples, attempt).await?
+            } else {
+                let results = self.service.engine.run(self.compiled.program.clone(), samples.clone()).await;
+                results.map_err(engine_failure)?
+            };
+            let fields = self.read_fields(&samples, attempt).await?;
+            self.sort_out(&samples, results, &fields, attempt)?;
+        }
+        Ok(())
+    }
+
+    /// Counts each result as it comes, so that only what is inside the engine's own budgets is uncounted.
+    async fn run_one_by_one(
         &self,
-        results: Vec<Result<Prepared, SampleError>>,
-    ) -> Result<(Vec<BadSample>, Vec<Bytes>), Status> {
-        let mut bad_samples = Vec::new();
-        let mut good = Vec::with_capacity(results.len());
-        for (row, (result, sample)) in results.into_iter().zip(self.batch.samples()).enumerate() {
-            match result {
-                Ok(prepared) => good.push(prepared.outputs),
+        samples: &Arc<OpenSamples>,
+        attempt: &mut Attempt<'_>,
+    ) -> Result<Results, Stop> {
+        let (engine, program) = (&self.service.engine, &self.compiled.program);
+        let start = |index| {
+            let result = engine.run(program.clone(), Arc::new(OneSample(samples.clone(), index)));
+            async move { (index, result.await) }
+        };
+        let count = samples.batch.samples().len();
+        let mut running = stream::iter(0..count).map(start).buffer_unordered(UNMEASURED_IMAGES);
+        let mut results = Vec::with_capacity(count);
+        while let Some((index, result)) = running.next().await {
+            let mut result = result.map_err(engine_failure)?.remove(0);
+            if let Ok(Prepared { outputs, .. }) = &mut result {
+                let bytes: usize = outputs.iter().flatten().map(Bytes::len).sum();
+                if bytes < SMALL_RESULT {
+                    outputs.iter_mut().for_each(|pieces| *pieces = vec![pieces.concat().into()]);
+                }
+                self.count((bytes as u64).saturating_sub(self.compiled.fixed_bytes), attempt)?;
+            }
+            results.push((index, result));
+        }
+        results.sort_unstable_by_key(|&(index, _)| index);
+        Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// For each sample, each field, if it has that.
+    async fn read_fields(
+        &self,
+        samples: &Arc<OpenSamples>,
+        attempt: &mut Attempt<'_>,
+    ) -> Result<Vec<Option<Bytes>>, Stop> {
+        let names = &self.compiled.fields;
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let reading = samples.clone();
+        let fields = tokio::task::spawn_blocking(move || reading.read_fields()).await;
+        let fields = fields.map_err(|panic| Status::internal(panic.to_string()))?;
+        let fields = fields.map_err(|error| unreadable(error.into()))?;
+
+        let read: usize = fields.iter().flatten().map(Bytes::len).sum();
+        let stated = samples
+            .batch
+            .samples()
+            .iter()
+            .flat_map(|sample| names.iter().map(|name| field_bytes(sample, name)));
+        self.count((read as u64).saturating_sub(stated.sum()), attempt)?;
+        Ok(fields)
+    }
+
+    fn count(&self, bytes: u64, attempt: &mut Attempt) -> Result<(), Stop> {
+        attempt.measured += bytes;
+        self.service.admission.spare_beside(self.rows, self.known + attempt.measured)?;
+        let fits = attempt.ticket.grow_to(self.bytes_with(attempt.measured));
+        if fits { Ok(()) } else { Err(Stop::NoRoom(attempt.measured)) }
+    }
+
+    /// Adds a run's bad samples to the report, and the others to the columns.
+    fn sort_out(
+        &self,
+        samples: &OpenSamples,
+        results: Results,
+        fields: &[Option<Bytes>],
+        attempt: &mut Attempt,
+    ) -> Result<(), Status> {
+        for (index, (result, sample)) in results.into_iter().zip(samples.batch.samples()).enumerate() {
+            let row = attempt.rows as u32;
+            attempt.rows += 1;
+            let mut prepared = match result {
+                Ok(prepared) => prepared,
                 Err(SampleError::Unreadable(error)) => return Err(unreadable(error)),
-                Err(SampleError::Undecodable(verdict)) => bad_samples.push(BadSample {
-                    row: row as u32,
-                    id: sample.id,
-                    name: sample_name(sample),
-                    cause: verdict.to_string(),
-                }),
+                Err(SampleError::Undecodable(verdict)) => {
+                    let (name, cause) = (sample_name(sample), verdict.to_string());
+                    attempt.bad_samples.push(BadSample { row, id: sample.id, name, cause });
+                    continue;
+                }
+            };
+            for (sent, Column { data, shapes }) in self.compiled.sent.iter().zip(&mut attempt.columns) {
+                match sent.source {
+                    Source::Engine(output) => {
+                        data.append(&mut prepared.outputs[output]);
+                    }
+                    Source::Field(field) => {
+                        let value = &fields[index * self.compiled.fields.len() + field];
+                        shapes.missing.extend(value.is_none().then_some(shapes.lengths.len() as u32));
+                        shapes.lengths.push(value.as_ref().map_or(0, Bytes::len) as u64);
+                        data.extend(value.clone());
+                    }
+                }
             }
         }
-        let mut data = Vec::with_capacity(good.len());
-        for output in 0..good.first().map_or(0, Vec::len) {
-            good.iter_mut().for_each(|outputs| data.append(&mut outputs[output]));
-        }
-        Ok((bad_samples, data))
-    }
-}
-
-impl Samples for OrderedSamples {
-    fn count(&self) -> usize {
-        self.keys.len()
-    }
-
-    fn key(&self, index: usize) -> SampleKey {
-        self.keys[index]
-    }
-
-    fn size(&self, index: usize) -> u64 {
-        // For a whole file, `file_size` is the figure that the reader holds the client to.
-        let sample = &self.batch.samples()[index];
-        if sample.part.is_none() { sample.file_size } else { sample.size }
-    }
-
-    fn read(&self, index: usize, into: &mut Vec<u8>) -> Result<(), ReadError> {
-        Ok(self.batch.read(index, into)?)
+        Ok(())
     }
 }
 

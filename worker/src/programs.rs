@@ -1,10 +1,16 @@
 //! Checks and compiles each pipeline once. The key is computed here, so no client can poison another's.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 use bytes::Bytes;
 use feedmill_engine::{Delivery, Engine, Program};
-use feedmill_pipeline::{Content, Plan, PlannedOutput};
+use feedmill_pipeline::{Content, Plan};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tonic::Status;
@@ -14,18 +20,54 @@ use crate::service::engine_failure;
 /// At this many, all are forgotten. That costs little, since the engine keeps the kernels.
 const MOST_PROGRAMS: usize = 256;
 
-#[derive(Clone)]
+/// What a row's outputs of varying size are taken to need, until a batch has been measured.
+const FIRST_IMAGE_GUESS: u64 = 1 << 20;
+
 pub(crate) struct Compiled {
     pub program: Arc<Program>,
-    /// What the worker sends for one sample.
-    pub sample_bytes: u64,
+    /// The outputs that the worker sends, which are all but labels.
+    pub sent: Vec<Sent>,
+    pub fields: Vec<String>,
+    /// What it sends for one sample, apart from outputs that vary.
+    pub fixed_bytes: u64,
+    /// The rest, as the mean of the largest recent batch.
+    varying_bytes: AtomicU64,
+}
+
+pub(crate) struct Sent {
+    pub source: Source,
+    pub varies: bool,
+}
+
+/// With an index among the engine's outputs, or among the fields.
+#[derive(Clone, Copy)]
+pub(crate) enum Source {
+    Engine(usize),
+    #[expect(dead_code, reason = "no plan has a field yet")]
+    Field(usize),
+}
+
+impl Compiled {
+    pub fn images_vary(&self) -> bool {
+        self.sent.iter().any(|sent| sent.varies && matches!(sent.source, Source::Engine(_)))
+    }
+
+    /// The bytes to set aside for each row, beyond those that are known.
+    pub fn guess_per_row(&self) -> u64 {
+        self.varying_bytes.load(Relaxed) / 4 * 5
+    }
+
+    pub fn learn(&self, bytes_per_row: u64) {
+        let fading = self.varying_bytes.load(Relaxed) / 8 * 7;
+        self.varying_bytes.store(fading.max(bytes_per_row), Relaxed);
+    }
 }
 
 type Key = (blake3::Hash, Delivery);
 
 pub(crate) struct Programs {
     engine: Engine,
-    cache: Mutex<HashMap<Key, Arc<OnceCell<Compiled>>>>,
+    cache: Mutex<HashMap<Key, Arc<OnceCell<Arc<Compiled>>>>>,
 }
 
 impl Programs {
@@ -33,7 +75,7 @@ impl Programs {
         Self { engine, cache: Mutex::default() }
     }
 
-    pub async fn get(&self, pipeline: &Bytes, delivery: Delivery) -> Result<Compiled, Status> {
+    pub async fn get(&self, pipeline: &Bytes, delivery: Delivery) -> Result<Arc<Compiled>, Status> {
         let key = (blake3::hash(pipeline), delivery);
         let cell = {
             let mut cache = self.cache.lock();
@@ -45,7 +87,7 @@ impl Programs {
         let compile = || async {
             let (engine, pipeline) = (self.engine.clone(), pipeline.clone());
             let compiled = tokio::task::spawn_blocking(move || compile(&engine, &pipeline, delivery)).await;
-            compiled.map_err(|panic| Status::internal(panic.to_string()))?
+            compiled.map_err(|panic| Status::internal(panic.to_string()))?.map(Arc::new)
         };
         cell.get_or_try_init(compile).await.cloned()
     }
@@ -54,11 +96,21 @@ impl Programs {
 fn compile(engine: &Engine, pipeline: &[u8], delivery: Delivery) -> Result<Compiled, Status> {
     let plan = feedmill_pipeline::parse(pipeline).and_then(|pipeline| Plan::new(&pipeline));
     let plan = plan.map_err(|error| Status::invalid_argument(error.to_string()))?;
-    let sent_bytes = |output: &PlannedOutput| match (&output.content, delivery) {
-        (Content::Label, _) => 0,
-        (Content::Image(_), Delivery::Compact) => output.elements() as u64,
-        (Content::Image(_), Delivery::Declared) => (output.elements() * output.dtype.size()) as u64,
-    };
-    let sample_bytes = plan.outputs().iter().map(sent_bytes).sum();
-    Ok(Compiled { program: engine.compile(plan, delivery).map_err(engine_failure)?, sample_bytes })
+    let (mut sent, fields, mut fixed_bytes, mut guess) = (Vec::new(), Vec::new(), 0, 0);
+    for output in plan.outputs() {
+        let (source, guessed) = match &output.content {
+            Content::Label => continue,
+            Content::Image(_) => (Source::Engine(sent.len() - fields.len()), FIRST_IMAGE_GUESS),
+        };
+        let is_compact = delivery == Delivery::Compact
+            && matches!(&output.content, Content::Image(image) if image.table.is_some());
+        if output.shape.contains(&0) {
+            guess += guessed;
+        } else {
+            fixed_bytes += (output.elements() * if is_compact { 1 } else { output.dtype.size() }) as u64;
+        }
+        sent.push(Sent { source, varies: output.shape.contains(&0) });
+    }
+    let program = engine.compile(plan, delivery).map_err(engine_failure)?;
+    Ok(Compiled { program, sent, fields, fixed_bytes, varying_bytes: guess.into() })
 }

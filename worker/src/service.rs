@@ -1,17 +1,17 @@
 //! The way of one order: check, admit, read, run, send. A client that leaves cancels it at any point.
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use feedmill_dataset::Reader;
 use feedmill_engine::{Delivery, Engine, EngineError};
 use feedmill_pipeline::limits;
 use feedmill_proto::{
     frames::Frames,
-    v1::{PrepareResponse, Report, WorkOrder, worker_server::Worker},
+    v1::{PrepareResponse, WorkOrder, worker_server::Worker},
 };
 use tonic::{Request, Response, Status};
 
-use crate::{admission::Admission, order::OrderedSamples, programs::Programs};
+use crate::{admission::Admission, order::Order, programs::Programs};
 
 pub(crate) struct Service {
     pub engine: Engine,
@@ -43,21 +43,7 @@ impl Service {
         self.engine.check().map_err(engine_failure)?;
         let delivery = if order.compact { Delivery::Compact } else { Delivery::Declared };
         let compiled = self.programs.get(&order.pipeline, delivery).await?;
-
-        let arrived = Instant::now();
-        let ticket = self.admission.admit(rows, rows * compiled.sample_bytes).await?;
-        let admitted = Instant::now();
-        let samples = Arc::new(OrderedSamples::open(order, &self.reader).await?);
-        let results = self.engine.run(compiled.program, samples.clone()).await.map_err(engine_failure)?;
-        let (bad_samples, data) = samples.sort_out(results)?;
-        ticket.count_as_prepared();
-
-        let report = Report {
-            bad_samples,
-            queued_seconds: (admitted - arrived).as_secs_f64(),
-            prepare_seconds: admitted.elapsed().as_secs_f64(),
-        };
-        Ok(Frames::new(report, data, ticket))
+        Order::new(self, compiled, order)?.fill().await
     }
 }
 

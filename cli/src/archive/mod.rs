@@ -5,20 +5,21 @@
 
 mod npz;
 mod safetensors;
+mod spool;
 
 use std::{
     fs::{File, Permissions},
-    io::{self, BufReader, BufWriter, Read, Seek, Write},
+    io::{self, BufWriter},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
+    sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
 use feedmill_client::Batch;
-use feedmill_pipeline::{Content, DType, ImageOutput, Plan, PlannedOutput};
-use indicatif::ProgressBar;
+use feedmill_pipeline::Plan;
 
+use self::spool::{Array, Spool, Stored, shapes_name};
 use crate::terminal;
 
 const BUFFER_BYTES: usize = 1 << 20;
@@ -29,9 +30,9 @@ pub(crate) struct Archive {
     path: PathBuf,
     folder: PathBuf,
     write: WriteArchive,
-    /// One for each output, and the last for the ids.
-    spools: Vec<(PlannedOutput, BufWriter<File>)>,
-    rows: usize,
+    /// One for each output.
+    outputs: Vec<Stored>,
+    ids: Spool,
 }
 
 impl Archive {
@@ -52,31 +53,31 @@ impl Archive {
         };
         ensure!(!path.is_dir(), "{} is a folder; name a file", path.display());
         let folder = std::path::absolute(path)?.with_file_name("");
-        let ids = PlannedOutput {
-            name: "ids".into(),
-            dtype: DType::I64,
-            shape: Vec::new(),
-            content: Content::Label,
-        };
-        let spools = plan.outputs().iter().cloned().chain([ids]).map(|output| {
-            Ok((output, BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(&folder)?)))
-        });
-        let spools = spools.collect::<io::Result<_>>().with_context(|| cannot_write(path))?;
-        Ok(Self { path: path.to_owned(), folder, write, spools, rows: 0 })
+        for output in plan.outputs().iter().filter(|output| output.shape.contains(&0)) {
+            let name = shapes_name(output);
+            ensure!(
+                plan.outputs().iter().all(|other| other.name != name),
+                "the name {name:?} is needed for the shapes of {:?}; rename one of these outputs",
+                output.name
+            );
+        }
+        let outputs = plan.outputs().iter().map(|output| Stored::new(output, &folder));
+        let outputs = outputs.collect::<io::Result<_>>().with_context(|| cannot_write(path))?;
+        let ids =
+            Spool::of_integers("ids".into(), Vec::new(), &folder).with_context(|| cannot_write(path))?;
+        Ok(Self { path: path.to_owned(), folder, write, outputs, ids })
     }
 
     /// Takes a batch in the compact form.
     pub fn append(&mut self, batch: &Batch) -> anyhow::Result<()> {
-        let ids: Vec<u8> = batch.ids.iter().flat_map(|id| id.to_le_bytes()).collect();
-        let columns = batch.tensors.iter().map(|tensor| tensor.bytes()).chain([ids.as_slice()]);
-        for ((_, spool), column) in self.spools.iter_mut().zip(columns) {
-            let rows = column.chunks(column.len() / batch.rows()).zip(&batch.valid);
-            for (row, _) in rows.filter(|(_, valid)| **valid) {
-                spool.write_all(row).with_context(|| cannot_write(&self.path))?;
+        let mut append = || {
+            for (stored, tensor) in self.outputs.iter_mut().zip(&batch.tensors) {
+                stored.append(tensor, &batch.valid)?;
             }
-        }
-        self.rows += batch.valid.iter().filter(|valid| **valid).count();
-        Ok(())
+            let mut ids = batch.ids.iter().zip(&batch.valid).filter(|(_, valid)| **valid);
+            ids.try_for_each(|(id, _)| self.ids.push(&id.to_le_bytes()))
+        };
+        append().with_context(|| cannot_write(&self.path))
     }
 
     /// Dropping the future leaves no file behind.
@@ -92,15 +93,12 @@ impl Archive {
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(&self.folder)?;
         let (file, partial_path) = partial.into_parts();
-        let row_bytes: usize = self.spools.iter().map(|(output, _)| row_bytes(output)).sum();
-        let bar = Arc::new(terminal::bar("writing", (self.rows * row_bytes) as u64));
-
-        let arrays = self.spools.into_iter().map(|(output, spool)| {
-            let mut spool = spool.into_inner()?;
-            spool.rewind()?;
-            Ok(Array { output, rows: self.rows, spool, bar: Arc::downgrade(&bar) })
-        });
-        let arrays = arrays.collect::<io::Result<_>>()?;
+        let bar = Arc::new(terminal::bar("writing", 0));
+        let spools =
+            self.outputs.into_iter().flat_map(|stored| [Some(stored.elements), stored.shapes]).flatten();
+        let arrays = spools.chain([self.ids]).map(|spool| spool.into_array(Arc::downgrade(&bar)));
+        let arrays: Vec<_> = arrays.collect::<io::Result<_>>()?;
+        bar.set_length(arrays.iter().map(Array::bytes).sum());
         let write = move || {
             let mut file = BufWriter::with_capacity(BUFFER_BYTES, file);
             (self.write)(&mut file, arrays)?;
@@ -109,46 +107,6 @@ impl Archive {
         tokio::task::spawn_blocking(write).await??;
         Ok(partial_path.persist(&self.path)?)
     }
-}
-
-/// All the rows of one output.
-struct Array {
-    output: PlannedOutput,
-    rows: usize,
-    spool: File,
-    /// It is gone when nobody waits for the archive any more.
-    bar: Weak<ProgressBar>,
-}
-
-impl Array {
-    fn shape(&self) -> Vec<usize> {
-        [&[self.rows], self.output.shape.as_slice()].concat()
-    }
-
-    fn bytes(&self) -> u64 {
-        (self.rows * row_bytes(&self.output)) as u64
-    }
-
-    /// Writes the data in the declared type.
-    fn write_to(self, out: &mut impl Write) -> io::Result<()> {
-        let mut spool = BufReader::with_capacity(BUFFER_BYTES, self.spool);
-        let (mut pixels, mut row) = (vec![0; self.output.elements()], vec![0; row_bytes(&self.output)]);
-        for _ in 0..self.rows {
-            if let Content::Image(ImageOutput { table: Some(table), layout, .. }) = &self.output.content {
-                spool.read_exact(&mut pixels)?;
-                table.look_up(*layout, &pixels, &mut row);
-            } else {
-                spool.read_exact(&mut row)?;
-            }
-            out.write_all(&row)?;
-            self.bar.upgrade().ok_or(io::ErrorKind::Interrupted)?.inc(row.len() as u64);
-        }
-        Ok(())
-    }
-}
-
-fn row_bytes(output: &PlannedOutput) -> usize {
-    output.elements() * output.dtype.size()
 }
 
 fn cannot_write(path: &Path) -> String {

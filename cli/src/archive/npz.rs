@@ -18,7 +18,7 @@ pub(super) fn write(file: &mut BufWriter<File>, arrays: Vec<Array>) -> io::Resul
     let mut zip = ZipWriter::new(file);
     let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
     for array in arrays {
-        zip.start_file(format!("{}.npy", array.output.name), options)?;
+        zip.start_file(format!("{}.npy", array.name), options)?;
         zip.write_all(&header(&array))?;
         array.write_to(&mut zip)?;
     }
@@ -27,13 +27,13 @@ pub(super) fn write(file: &mut BufWriter<File>, arrays: Vec<Array>) -> io::Resul
 }
 
 fn header(array: &Array) -> Vec<u8> {
-    let dtype = match array.output.dtype {
+    let dtype = match array.dtype {
         DType::U8 => "|u1",
         DType::I64 => "<i8",
         DType::F16 => "<f2",
         DType::F32 => "<f4",
     };
-    let shape: String = array.shape().iter().map(|length| format!("{length},")).collect();
+    let shape: String = array.shape.iter().map(|length| format!("{length},")).collect();
     let text = format!("{{'descr': '{dtype}', 'fortran_order': False, 'shape': ({shape})}}");
     let before = MAGIC.len() + size_of::<u16>();
     let length = (before + text.len() + 1).next_multiple_of(ALIGNMENT) - before;

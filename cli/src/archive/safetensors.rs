@@ -15,14 +15,14 @@ pub(super) const RESERVED_NAME: &str = "__metadata__";
 
 pub(super) fn write(file: &mut BufWriter<File>, mut arrays: Vec<Array>) -> io::Result<()> {
     // With the widest types first and the header padded, every array is aligned.
-    arrays.sort_by_key(|array| Reverse(array.output.dtype.size()));
+    arrays.sort_by_key(|array| Reverse(array.dtype.size()));
     let mut entries = Map::new();
     let mut offset = 0;
     for array in &arrays {
-        let dtype = array.output.dtype.name().to_uppercase();
+        let dtype = array.dtype.name().to_uppercase();
         let entry =
-            json!({"dtype": dtype, "shape": array.shape(), "data_offsets": [offset, offset + array.bytes()]});
-        entries.insert(array.output.name.clone(), entry);
+            json!({"dtype": dtype, "shape": array.shape, "data_offsets": [offset, offset + array.bytes()]});
+        entries.insert(array.name.clone(), entry);
         offset += array.bytes();
     }
     let mut header = serde_json::to_vec(&entries)?;

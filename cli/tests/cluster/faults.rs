@@ -66,7 +66,7 @@ async fn an_epoch_is_the_same_when_a_worker_is_killed_or_frozen_with_work_in_fli
 }
 
 #[tokio::test]
-async fn a_job_outlives_its_coordinator_unless_the_dataset_has_changed() {
+async fn a_job_outlives_its_coordinator_unless_the_dataset_has_changed_and_its_manifest_is_lost() {
     let data = dataset(SAMPLES);
     // On an address of its own, no other test can take the port during a restart.
     let mut cluster = Cluster::start_at("127.0.0.2:0", data.path(), 1).await;
@@ -81,7 +81,9 @@ async fn a_job_outlives_its_coordinator_unless_the_dataset_has_changed() {
     assert_eq!(seen, expected);
 
     fs::copy(file(data.path(), 0, SAMPLES), data.path().join("class_0/new.jpg")).unwrap();
+    cluster.restart_coordinator();
     assert_eq!(rest_of_epoch(&mut loader).await.len() as u64, SAMPLES);
+    fs::remove_dir_all(cluster.state.path().join("feedmill")).unwrap();
     cluster.restart_coordinator();
     let error = loop {
         match loader.next().await {

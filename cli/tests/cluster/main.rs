@@ -3,7 +3,13 @@
 mod access;
 mod bad_samples;
 mod commands;
+#[allow(dead_code, reason = "the dataset crate's tests use the rest")]
+#[path = "../../../dataset/tests/dataset/support/mod.rs"]
+mod dataset_support;
 mod faults;
+mod index;
 mod loader;
 mod plain_grpc;
+mod sent_images;
+mod sources;
 mod support;

@@ -1,11 +1,16 @@
 //! Generated clients with default options.
 
+use std::collections::HashMap;
+
 use feedmill_client::{Address, Job};
 use feedmill_proto::v1::{
-    DataType, RelayRequest, coordinator_client::CoordinatorClient, prepare_response, relay_response::Part,
-    worker_client::WorkerClient,
+    BatchHeader, DataType, RelayRequest, RelayResponse, coordinator_client::CoordinatorClient,
+    prepare_response, relay_response::Part, worker_client::WorkerClient,
 };
-use tonic::transport::{Channel, Endpoint};
+use tonic::{
+    Streaming,
+    transport::{Channel, Endpoint},
+};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
@@ -16,7 +21,26 @@ use tonic_reflection::pb::v1::{
 
 use crate::{access::order, support::*};
 
-async fn plain(address: &Address) -> Channel {
+/// The next header, and each of its tensors by name.
+pub async fn next_batch(responses: &mut Streaming<RelayResponse>) -> (BatchHeader, HashMap<String, Vec<u8>>) {
+    let (mut header, mut tensors) = (None, HashMap::<_, Vec<u8>>::new());
+    loop {
+        match responses.message().await.unwrap().unwrap().part.unwrap() {
+            Part::Info(_) | Part::Waiting(_) => {}
+            Part::Batch(batch) => header = Some(batch),
+            Part::Chunk(chunk) => {
+                let tensor = tensors.entry(chunk.tensor).or_default();
+                assert_eq!(tensor.len() as u64, chunk.offset);
+                tensor.extend_from_slice(&chunk.data);
+                if chunk.ends_batch {
+                    return (header.unwrap(), tensors);
+                }
+            }
+        }
+    }
+}
+
+pub async fn plain(address: &Address) -> Channel {
     Endpoint::new(format!("http://{address}")).unwrap().connect().await.unwrap()
 }
 
@@ -34,33 +58,18 @@ async fn the_relay_gives_a_batch_over_four_mebibytes_in_its_declared_type() {
     let mut responses = client.relay(request).await.unwrap().into_inner();
 
     let mut loader = cluster.open(job).await;
-    let (mut header, mut received, mut sizes) = (None, Vec::new(), Vec::new());
-    while let Some(response) = responses.message().await.unwrap() {
-        match response.part.unwrap() {
-            Part::Info(info) => assert_eq!(&info, loader.info()),
-            Part::Batch(batch) => header = Some(batch),
-            Part::Waiting(_) => {}
-            Part::Chunk(chunk) => {
-                received.extend_from_slice(&chunk.data);
-                if chunk.ends_batch {
-                    let (header, expected) = (header.take().unwrap(), loader.next().await.unwrap().unwrap());
-                    assert_eq!((&header.ids, header.next), (&expected.ids, Some(expected.next)));
-                    assert_eq!(header.tensors[0].dtype(), DataType::F16);
-                    assert_eq!(header.tensors[0].shape, [expected.rows() as u64, 3, 224, 224]);
-                    assert!(
-                        received
-                            == expected
-                                .tensors
-                                .iter()
-                                .flat_map(|each| each.to_declared())
-                                .collect::<Vec<_>>()
-                    );
-                    sizes.push(std::mem::take(&mut received).len());
-                }
-            }
-        }
+    assert_eq!(responses.message().await.unwrap().unwrap().part, Some(Part::Info(loader.info().clone())));
+    let mut sizes = Vec::new();
+    while let Some(expected) = loader.next().await.unwrap() {
+        let (header, tensors) = next_batch(&mut responses).await;
+        assert_eq!((&header.ids, header.next), (&expected.ids, Some(expected.next)));
+        assert_eq!(header.tensors[0].dtype(), DataType::F16);
+        assert_eq!(header.tensors[0].shape, [expected.rows() as u64, 3, 224, 224]);
+        assert!(expected.tensors.iter().all(|tensor| tensors[tensor.name()] == tensor.to_declared()));
+        sizes.push(tensors["images"].len());
     }
     assert!(sizes.len() == 2 && sizes[0] > 4 << 20, "{sizes:?}");
+    assert_eq!(responses.message().await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -36,9 +36,10 @@ pub fn shared_images(name: &str) -> Option<PathBuf> {
 
 pub fn feedmill() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_feedmill"));
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"FEEDMILL_"))
-    {
-        command.env_remove(name);
+    for (name, _) in std::env::vars_os() {
+        if [&b"FEEDMILL_"[..], b"AWS_"].iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix)) {
+            command.env_remove(name);
+        }
     }
     command.current_dir(repository());
     command
@@ -46,6 +47,10 @@ pub fn feedmill() -> Command {
 
 pub fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+pub fn stdout(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into_owned()
 }
 
 pub fn succeed(command: &mut Command) -> Output {
@@ -68,7 +73,7 @@ pub struct Server {
 }
 
 impl Server {
-    fn start(command: &mut Command, root: &Path) -> Self {
+    pub fn start(command: &mut Command, root: &Path) -> Self {
         let command = command.env("FEEDMILL_DATA_ROOT", root).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut process = command.spawn().unwrap();
         let mut line = String::new();
@@ -77,8 +82,9 @@ impl Server {
         Self { process, address }
     }
 
-    pub fn coordinator(listen: &str, root: &Path) -> Self {
-        Self::start(feedmill().args(["coordinator", "--listen", listen]), root)
+    /// `state` stands in for the user's own folder of that name.
+    pub fn coordinator(listen: &str, root: &Path, state: &Path) -> Self {
+        Self::start(feedmill().args(["coordinator", "--listen", listen]).env("XDG_STATE_HOME", state), root)
     }
 
     pub fn worker(coordinator: &Address, root: &Path) -> Self {
@@ -104,6 +110,7 @@ impl Drop for Server {
 pub struct Cluster {
     pub coordinator: Server,
     pub workers: Vec<Server>,
+    pub state: TempDir,
     root: PathBuf,
 }
 
@@ -113,8 +120,9 @@ impl Cluster {
     }
 
     pub async fn start_at(listen: &str, root: &Path, workers: usize) -> Self {
-        let mut cluster =
-            Self { coordinator: Server::coordinator(listen, root), workers: Vec::new(), root: root.into() };
+        let state = tempfile::tempdir().unwrap();
+        let coordinator = Server::coordinator(listen, root, state.path());
+        let mut cluster = Self { coordinator, workers: Vec::new(), state, root: root.into() };
         cluster.grow_to(workers).await;
         cluster
     }
@@ -135,7 +143,8 @@ impl Cluster {
 
     pub fn restart_coordinator(&mut self) {
         self.coordinator.kill();
-        self.coordinator = Server::coordinator(&self.coordinator.address.to_string(), &self.root);
+        self.coordinator =
+            Server::coordinator(&self.coordinator.address.to_string(), &self.root, self.state.path());
     }
 
     /// Prefetches little, so that most of an epoch is still to be done when a fault strikes.
@@ -162,15 +171,18 @@ impl Cluster {
 pub fn dataset(samples: u64) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
     for id in 0..samples {
-        let (width, height) = (40 + id as usize % 17, 32 + id as usize % 11);
-        let mut pixels = vec![0; 3 * width * height];
-        blake3::Hasher::new().update(&id.to_le_bytes()).finalize_xof().fill(&mut pixels);
-        let image = Image { pixels: &pixels[..], width, pitch: 3 * width, height, format: PixelFormat::RGB };
         let path = file(folder.path(), id, samples);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, turbojpeg::compress(image, 85, Subsamp::Sub2x2).unwrap()).unwrap();
+        fs::write(path, noise(id, 40 + id as usize % 17, 32 + id as usize % 11)).unwrap();
     }
     folder
+}
+
+pub fn noise(seed: u64, width: usize, height: usize) -> Vec<u8> {
+    let mut pixels = vec![0; 3 * width * height];
+    blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof().fill(&mut pixels);
+    let image = Image { pixels: &pixels[..], width, pitch: 3 * width, height, format: PixelFormat::RGB };
+    turbojpeg::compress(image, 85, Subsamp::Sub2x2).unwrap().to_vec()
 }
 
 pub fn label(id: u64, samples: u64) -> u64 {

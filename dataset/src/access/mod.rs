@@ -73,6 +73,21 @@ impl Access {
         Self { stores: Stores::new(options, self.stores.roots.clone()).into(), ..self }
     }
 
+    pub(crate) fn store_options(&self) -> StoreOptions {
+        self.stores.options.clone()
+    }
+
+    /// The same for the same roots, in any order.
+    pub(crate) fn roots_digest(&self) -> blake3::Hash {
+        let folders = self.roots.iter().flat_map(|roots| roots.iter());
+        let urls = self.stores.roots.iter().flat_map(|roots| roots.iter());
+        let mut names: Vec<Vec<u8>> =
+            folders.map(|root| root.resolved.as_os_str().as_bytes().into()).collect();
+        names.extend(urls.map(|url| format!("{}/{}", url.origin, url.key).into_bytes()));
+        names.sort();
+        blake3::Hasher::new().update(&[self.has_roots().into()]).update(&names.join(&0)).finalize()
+    }
+
     pub(crate) fn has_roots(&self) -> bool {
         self.roots.is_some()
     }

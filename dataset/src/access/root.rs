@@ -29,7 +29,7 @@ pub(super) struct Root {
     fd: OwnedFd,
     /// As the operator wrote it, which is how clients will write it too.
     given: PathBuf,
-    resolved: PathBuf,
+    pub resolved: PathBuf,
 }
 
 impl Root {

@@ -1,8 +1,8 @@
 //! The stored form of a manifest: [`MAGIC`], the version, a checksum, the header and the rows.
 
 use std::{
-    fs::{self, Permissions},
-    io::{self, Write},
+    fs::{self, File, Permissions},
+    io::{self, Read, Write},
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::Path,
 };
@@ -44,12 +44,28 @@ impl Manifest {
         self.write_with_base(&self.header.base, writer)
     }
 
+    /// Whether the file at `path` is a manifest, or empty, and so nothing that a user would miss.
+    pub fn may_replace(path: &Path) -> Result<bool> {
+        let mut start = Vec::new();
+        let read = File::open(path).and_then(|file| file.take(MAGIC.len() as u64).read_to_end(&mut start));
+        read.map(|_| MAGIC.starts_with(&start))
+            .map_err(|cause| Error::read(path.as_os_str().as_bytes(), cause))
+    }
+
+    /// What [`Manifest::write_to`] writes, without a copy of the rows.
+    pub(super) fn stored(&self) -> [Bytes; 2] {
+        self.stored_with_base(&self.header.base)
+    }
+
     fn write_with_base(&self, base: &[u8], writer: &mut impl Write) -> io::Result<()> {
+        self.stored_with_base(base).iter().try_for_each(|part| writer.write_all(part))
+    }
+
+    fn stored_with_base(&self, base: &[u8]) -> [Bytes; 2] {
         let header = Header { base: base.into(), ..self.header.clone() }.encode_to_vec();
         let mut start = [MAGIC, &VERSION.to_le_bytes(), checksum(&header, self.digest).as_bytes()].concat();
         rows::put_bytes(&header, &mut start);
-        writer.write_all(&start)?;
-        writer.write_all(self.rows.packed())
+        [start.into(), self.rows.packed().clone()]
     }
 
     /// Reads a manifest of the caller's own, whatever the data roots. Blocks.

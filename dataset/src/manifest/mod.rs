@@ -1,13 +1,16 @@
 //! The manifest: an immutable table of a dataset's samples, named by a digest.
 
+mod fields;
 mod file;
 mod parts;
 mod rows;
+mod store;
 
 use std::{fmt, iter};
 
 use feedmill_proto::v1::{self, ParquetCell, TarMember, part::Place};
 
+pub use self::store::ManifestStore;
 pub(crate) use self::{
     file::MAGIC,
     parts::{KEY_SEPARATOR, Part},
@@ -51,6 +54,8 @@ pub(crate) struct Column {
     pub name: String,
     #[prost(uint32, tag = "2")]
     pub index: u32,
+    #[prost(enumeration = "v1::FieldKind", tag = "3")]
+    pub kind: i32,
 }
 
 #[derive(Clone, Copy, prost::Message)]

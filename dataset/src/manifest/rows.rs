@@ -75,7 +75,7 @@ impl Rows {
         Some(Self { packed, group_starts, len })
     }
 
-    pub fn packed(&self) -> &[u8] {
+    pub fn packed(&self) -> &Bytes {
         &self.packed
     }
 

@@ -15,9 +15,9 @@ use crate::{
     storage::Object,
 };
 
-const FOOTER_BYTES: u64 = 128 << 20;
+const FOOTER_BYTES: u64 = 64 << 20;
 /// The most that is being fetched and decoded at once, in MiB, unless one column alone is more.
-const LOADING_MIB: u32 = 256;
+const LOADING_MIB: u32 = 96;
 
 /// A file's location, size and generation.
 type FileKey = (Vec<u8>, u64, u64);

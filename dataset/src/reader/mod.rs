@@ -12,15 +12,12 @@ use std::{path::PathBuf, sync::Arc};
 use bytes::Bytes;
 use feedmill_proto::v1::Part;
 
-pub use self::place::sample_name;
+pub use self::place::{bytes_fetched_ahead, field_bytes, image_bytes, sample_name};
 use self::{cells::Cells, place::Place};
 use crate::{
     Access, Error, Result, Sample, is_url, limits,
     storage::{DiskCache, open_unchanged, read_range},
 };
-
-/// Room for the window that a Parquet shuffle is in, the next one, and other columns.
-const PARQUET_CACHE_BYTES: u64 = 3 * limits::SHUFFLE_WINDOW_BYTES;
 
 /// Make one per worker. Clones are cheap and share its caches.
 #[derive(Clone)]
@@ -40,8 +37,11 @@ pub struct Batch {
 }
 
 impl Reader {
+    /// Room for the window that a Parquet shuffle is in, and for other columns.
+    pub const DEFAULT_PARQUET_CACHE: u64 = limits::SHUFFLE_WINDOW_BYTES / 4 * 5;
+
     pub fn new(access: Access) -> Self {
-        Self { access, disk_cache: None, cells: Arc::new(Cells::new(PARQUET_CACHE_BYTES)) }
+        Self { access, disk_cache: None, cells: Arc::new(Cells::new(Self::DEFAULT_PARQUET_CACHE)) }
     }
 
     /// Keeps up to `bytes` of remote data in `folder`, which one process may use at a time. Blocks.
@@ -70,6 +70,15 @@ impl Reader {
 impl Batch {
     pub fn samples(&self) -> &[Sample] {
         &self.samples
+    }
+
+    pub fn fields(&self) -> &[String] {
+        &self.fields
+    }
+
+    /// The length of the image of sample `index`, if it was fetched ahead.
+    pub fn fetched_bytes(&self, index: usize) -> Option<u64> {
+        self.fetched[index * (1 + self.fields.len())].as_ref().map(|bytes| bytes.len() as u64)
     }
 
     /// Replaces the content of `buffer` with the encoded image of sample `index`. Blocks on the disk.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use feedmill_proto::v1::{ParquetCell, Part, part::Place as Wire};
 
-use crate::{Error, Result, Sample, error::show, limits, tar_header};
+use crate::{Error, Result, Sample, error::show, is_url, limits, tar_header};
 
 pub(super) enum Place<'a> {
     Inline(&'a Bytes),
@@ -62,6 +62,33 @@ impl Extent {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// The bytes of a sample's encoded image. A read gives no more, except in Parquet, where this is a mean.
+pub fn image_bytes(sample: &Sample) -> u64 {
+    match sample.part.as_ref().and_then(|part| part.place.as_ref()) {
+        Some(Wire::Inline(bytes)) => bytes.len() as u64,
+        Some(Wire::Member(_) | Wire::Cell(_)) => sample.size,
+        None => sample.file_size,
+    }
+}
+
+/// The bytes of a sample's field. In Parquet they are not known ahead, and count as 0.
+pub fn field_bytes(sample: &Sample, name: &str) -> u64 {
+    match sample.fields.get(name).map(|part| Place::of(sample, Some(part))) {
+        Some(Ok(Place::Inline(bytes))) => bytes.len() as u64,
+        Some(Ok(Place::Extent(extent))) => extent.content.end - extent.content.start,
+        Some(Ok(Place::Cell(_)) | Err(_)) | None => 0,
+    }
+}
+
+/// What a [`super::Batch`] holds in memory for a sample's image.
+pub fn bytes_fetched_ahead(sample: &Sample) -> u64 {
+    match Place::of(sample, sample.part.as_ref()) {
+        Ok(Place::Extent(extent)) if is_url(&sample.location) => extent.content.end - extent.header().start,
+        Ok(Place::Cell(_)) => sample.size.min(limits::ROW_GROUP_BYTES),
+        Ok(Place::Extent(_) | Place::Inline(_)) | Err(_) => 0,
     }
 }
 

@@ -86,7 +86,7 @@ impl<'a> Schema<'a> {
             if leaf.max_rep_level() > 0 {
                 name = name.replace(".list.element", "").replace(".list.item", "");
             }
-            (Column { name, index }, &**leaf)
+            (Column { name, index, kind: parquet_file::kind(leaf).into() }, &**leaf)
         });
         Self { object, footer, columns: columns.collect() }
     }

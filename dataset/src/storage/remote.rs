@@ -4,7 +4,10 @@ use std::{error::Error as _, io, iter, ops::Range, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use object_store::{GetOptions, ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
+use object_store::{
+    GetOptions, ListResult, ObjectMeta, ObjectStore, ObjectStoreExt, buffered::BufWriter, path::Path,
+};
+use tokio::io::AsyncWriteExt;
 
 use super::stores::{RedirectOutside, Stores};
 use crate::{
@@ -96,6 +99,27 @@ impl Remote {
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 2).min(retry.backoff.max_backoff);
+        }
+    }
+
+    /// Writes the object, in several requests if it is large.
+    pub async fn put(&self, content: impl IntoIterator<Item = Bytes>) -> Result<()> {
+        let failed = |cause| Error::Write { place: self.place(), cause };
+        let mut writer = BufWriter::new(self.store.clone(), self.key().clone());
+        for mut rest in content {
+            // Only between calls does the writer wait for its uploads.
+            while !rest.is_empty() {
+                let piece = rest.split_to(rest.len().min(super::REQUEST_BYTES as usize));
+                writer.put(piece).await.map_err(|cause| failed(cause.into()))?;
+            }
+        }
+        writer.shutdown().await.map_err(failed)
+    }
+
+    pub async fn delete(&self) -> Result<()> {
+        match self.store.delete(self.key()).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(cause) => Err(Error::Write { place: self.place(), cause: cause.into() }),
         }
     }
 

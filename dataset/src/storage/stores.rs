@@ -69,7 +69,7 @@ impl fmt::Debug for StoreOptions {
 }
 
 pub(crate) struct Stores {
-    options: StoreOptions,
+    pub options: StoreOptions,
     /// `None` allows every URL.
     pub roots: Option<Arc<[Url]>>,
     requests: Semaphore,

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
 from .. import _native
 from .._batch import Batch
+from .varying import field_values, split
 
 LEVELS = 256
 _KINDS = {"u": "uint", "i": "int", "f": "float", "bf": "bfloat"}
@@ -39,15 +41,30 @@ class Delivery:
     """Whether it gains from getting a batch one step early."""
     allocator: Callable[[int], tuple[Any, int]] | None = None
     """Gives the owner and the address of so many new, zeroed bytes. Any thread calls it."""
+    field_kinds: Mapping[str, str] = MappingProxyType({})
+    """What the bytes mean of each output that is a field."""
+
+    def is_compact_for(self, pipeline: _native.Pipeline) -> bool:
+        """Images of many sizes are looked up on the host, since each would cost a launch."""
+        return self.compact and not any(0 in shape and len(shape) > 1 for *_, shape in pipeline.outputs())
 
     def stage(self, received: _native.Batch) -> Staged:
         batch = Batch(
-            {tensor.name: self.output(tensor) for tensor in received.tensors},
+            {tensor.name: self._deliver(tensor, received) for tensor in received.tensors},
             self.array(np.frombuffer(received.ids, np.int64)),
             self.array(np.frombuffer(received.valid, np.bool_)),
             received.skipped,
         )
         return lambda: batch
+
+    def _deliver(self, tensor: _native.Tensor, received: _native.Batch) -> Any:
+        if tensor.name in self.field_kinds:
+            ids = np.frombuffer(received.ids, np.int64).tolist()
+            return field_values(tensor, self.field_kinds[tensor.name], ids)
+        return self.output(tensor) if tensor.row_shapes is None else self.rows(tensor)
+
+    def rows(self, tensor: _native.Tensor) -> list[Any]:
+        return split(self.output(tensor), tensor)
 
     def output(self, tensor: _native.Tensor) -> Any:
         elements = np.asarray(tensor).view(numpy_dtype(tensor.dtype))

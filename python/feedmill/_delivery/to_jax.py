@@ -38,6 +38,10 @@ class JaxDelivery(Delivery):
     def array(self, array: Any) -> Any:
         return jax.device_put(array, self._device)
 
+    def rows(self, tensor: _native.Tensor) -> list[Any]:
+        # Slicing on the device would compile once for each shape.
+        return list(self.array(Delivery().rows(tensor)))
+
     def output(self, tensor: _native.Tensor) -> Any:
         pixels = super().output(tensor)
         if tensor.table is None:

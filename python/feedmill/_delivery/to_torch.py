@@ -92,8 +92,9 @@ class Uploader(Delivery):
     def _hand_over(self, batch: Batch, copied: Any) -> Batch:
         stream = torch.cuda.current_stream(self._device)
         stream.wait_event(copied)
-        for tensor in (*batch, batch.ids, batch.valid):
-            tensor.record_stream(stream)
+        for output in (*batch, batch.ids, batch.valid):
+            for tensor in filter(torch.is_tensor, output if isinstance(output, list) else [output]):
+                tensor.record_stream(stream)
         for name, table in self._tables.items():
             batch.tensors[name] = table.apply(batch.tensors[name])
         looked_up = torch.cuda.Event(blocking=True)

@@ -88,7 +88,7 @@ pub fn tool(variable: &str, installed: &str) -> Command {
 /// Runs a function of `write_datasets.py` in a new folder.
 pub fn written_by_python(function: &str) -> TempDir {
     let dir = tempfile::tempdir().unwrap();
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/write_datasets.py");
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../dataset/tests/write_datasets.py");
     let mut python = tool("FEEDMILL_TEST_PYTHON", ".venv/bin/python");
     let output = python.args([script, function]).current_dir(&dir).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

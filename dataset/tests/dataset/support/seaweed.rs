@@ -60,13 +60,13 @@ impl Seaweed {
         Self { process: command.stdout(Stdio::null()).stderr(log).spawn().unwrap(), endpoint, folder, ports }
     }
 
+    /// As environment variables.
+    pub fn settings<'a>(&'a self, secret: &'a str) -> [(&'a str, &'a str); 3] {
+        [("AWS_ENDPOINT_URL", &self.endpoint), ("AWS_ACCESS_KEY_ID", KEY), ("AWS_SECRET_ACCESS_KEY", secret)]
+    }
+
     pub fn access(&self, root: &str, secret: &str) -> Access {
-        let settings = [
-            ("AWS_ENDPOINT_URL", &*self.endpoint),
-            ("AWS_ACCESS_KEY_ID", KEY),
-            ("AWS_SECRET_ACCESS_KEY", secret),
-        ];
-        remote_access(&[root], &settings, Duration::from_secs(120))
+        remote_access(&[root], &self.settings(secret), Duration::from_secs(120))
     }
 
     /// Copies a folder to `s3://bucket/{prefix}`, waiting for the server to come up.

@@ -1,0 +1,122 @@
+//! `feedmill index`: lists a dataset in this process, saves the manifest, and finds the bad files.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use feedmill_dataset::{Access, Dataset, Manifest, Progress, Reader};
+use feedmill_engine::Engine;
+use indicatif::HumanCount;
+use serde_json::Map;
+
+use crate::{dataset::DatasetArgs, engine::EngineArgs, terminal};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A folder, a list, a pattern of shards or a manifest, on disk or in an object store
+    data: PathBuf,
+    /// Save the manifest. Given as --data, it opens without a listing
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Save the classes as JSON, for the --class-map of another split
+    #[arg(long, value_name = "FILE")]
+    save_class_map: Option<PathBuf>,
+    /// Decode every image, print each bad one with its cause, and fail if there is any
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    dataset: DatasetArgs,
+    #[command(flatten)]
+    engine: EngineArgs,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let (dataset, access) = (args.dataset.at(&args.data)?, Access::unrestricted());
+    // A listing can take long, so what would fail after it fails now.
+    [&args.output, &args.save_class_map].into_iter().flatten().try_for_each(|path| check_writable(path))?;
+    if let Some(path) = args.output.as_deref().filter(|path| path.is_file()) {
+        ensure!(
+            Manifest::may_replace(path)?,
+            "{} is not a manifest; remove it, or name another file",
+            path.display()
+        );
+    }
+    let engine = if args.check { Some(args.engine.start().await?) } else { None };
+
+    let started = Instant::now();
+    let manifest = Arc::new(index(&dataset, &access).await?);
+    let (samples, classes) = (HumanCount(manifest.len()), HumanCount(manifest.classes().len() as u64));
+    let mut lines = vec![
+        format!("{samples} samples and {classes} named classes in {:.2} s", started.elapsed().as_secs_f64()),
+        format!("digest {}", manifest.digest()),
+    ];
+    if let Some(path) = args.output {
+        lines.push(format!("wrote {}", path.display()));
+        let manifest = manifest.clone();
+        tokio::task::spawn_blocking(move || manifest.save(&path)).await??;
+    }
+    if let Some(path) = args.save_class_map {
+        let classes: Map<_, _> =
+            manifest.classes().iter().map(|class| (class.name.clone(), class.label.into())).collect();
+        fs::write(&path, serde_json::to_string_pretty(&classes)? + "\n")
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        lines.push(format!("wrote {}", path.display()));
+    }
+    match engine {
+        // The bad files are then the result, and have stdout to themselves.
+        Some(engine) => {
+            terminal::note(lines.join("\n"));
+            check(&manifest, &engine, &args.engine.reader(access)?).await
+        }
+        None => Ok(writeln!(io::stdout(), "{}", lines.join("\n"))?),
+    }
+}
+
+fn check_writable(path: &Path) -> anyhow::Result<()> {
+    let is_url = feedmill_dataset::is_url(path.as_os_str().as_encoded_bytes());
+    ensure!(!is_url && !path.is_dir(), "cannot write {}; name a file on this machine", path.display());
+    let probe = std::path::absolute(path).and_then(|path| tempfile::tempfile_in(path.with_file_name("")));
+    probe.map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+async fn index(dataset: &Dataset, access: &Access) -> anyhow::Result<Manifest> {
+    let (progress, spinner) = (Progress::default(), terminal::spinner("indexing"));
+    let show = async {
+        loop {
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            spinner.set_message(format!("indexing: {} samples", HumanCount(progress.samples())));
+        }
+    };
+    tokio::select! {
+        manifest = Manifest::index(dataset, access, &progress) => Ok(manifest?),
+        never = show => never,
+    }
+}
+
+async fn check(manifest: &Manifest, engine: &Engine, reader: &Reader) -> anyhow::Result<()> {
+    let (bar, mut bad) = (terminal::bar("checking", manifest.len()), 0);
+    let samples = (0..manifest.len()).map(|row| manifest.sample(row));
+    feedmill_worker::check(engine, reader, samples, |fault| {
+        bar.inc(1);
+        let Some(fault) = fault else { return Ok(()) };
+        bad += 1;
+        terminal::above_bars(|| writeln!(io::stdout(), "{}\t{}", fault.name, fault.cause))
+    })
+    .await?;
+    drop(bar);
+    let samples = HumanCount(manifest.len());
+    ensure!(
+        bad == 0,
+        "{} of {samples} samples are bad; repair or remove them, or run with --on-error skip",
+        HumanCount(bad)
+    );
+    terminal::note(format_args!("all {samples} samples decode"));
+    Ok(())
+}
