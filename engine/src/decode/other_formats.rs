@@ -1,30 +1,41 @@
-//! PNG, WebP, BMP, GIF, TIFF and PNM, through the `image` crate.
+//! PNG, WebP, BMP, GIF, TIFF and PNM, through the `image` crate, and its own codecs where it differs from Pillow.
 
-use std::io::Cursor;
+mod bmp;
+mod gif;
+mod tiff;
+mod webp;
+
+use std::{fmt::Display, io::Cursor};
 
 use feedmill_pipeline::Size;
-use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, metadata::Orientation};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, metadata::Orientation};
 
 use super::{Admit, Decoded};
 use crate::{DecodeError, limits, render::Raster};
 
 pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeError> {
-    let (format, name) = match image::guess_format(file) {
-        Ok(format @ ImageFormat::Png) => (format, "PNG"),
-        Ok(format @ ImageFormat::WebP) => (format, "WebP"),
-        Ok(format @ ImageFormat::Bmp) => (format, "BMP"),
-        Ok(format @ ImageFormat::Gif) => (format, "GIF"),
-        Ok(format @ ImageFormat::Tiff) => (format, "TIFF"),
-        Ok(format @ ImageFormat::Pnm) => (format, "PNM"),
-        _ => return Err(DecodeError::UnknownFormat(file[..file.len().min(16)].escape_ascii().to_string())),
-    };
-    let invalid = |error: ImageError| DecodeError::Invalid { format: name, cause: error.to_string() };
+    match image::guess_format(file) {
+        Ok(ImageFormat::Png) => decode_as(ImageFormat::Png, "PNG", file, admit),
+        Ok(ImageFormat::Pnm) => decode_as(ImageFormat::Pnm, "PNM", file, admit),
+        Ok(ImageFormat::WebP) => decode_as(ImageFormat::WebP, "WebP", &webp::unblended(file), admit),
+        Ok(ImageFormat::Bmp) => bmp::decode(file, admit),
+        Ok(ImageFormat::Gif) => gif::decode(file, admit),
+        Ok(ImageFormat::Tiff) => tiff::decode(file, admit),
+        _ => Err(DecodeError::UnknownFormat(file[..file.len().min(16)].escape_ascii().to_string())),
+    }
+}
 
+fn decode_as(
+    format: ImageFormat,
+    name: &'static str,
+    file: &[u8],
+    admit: &mut Admit,
+) -> Result<Decoded, DecodeError> {
     let mut reader = ImageReader::with_format(Cursor::new(file), format);
     let mut allowance = image::Limits::default();
     allowance.max_alloc = Some(8 * limits::PIXELS);
     reader.limits(allowance);
-    let mut decoder = reader.into_decoder().map_err(invalid)?;
+    let mut decoder = reader.into_decoder().map_err(invalid(name))?;
     let (width, height) = decoder.dimensions();
     let size = Size { width, height };
     admit(size, decoder.color_type().bytes_per_pixel().into())?;
@@ -32,6 +43,18 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
     // Damaged metadata does not spoil the pixels.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     // Alpha is ignored, not blended, and 16-bit samples are scaled.
-    let pixels = DynamicImage::from_decoder(decoder).map_err(invalid)?.into_rgba8();
+    let pixels = DynamicImage::from_decoder(decoder).map_err(invalid(name))?.into_rgba8();
     Ok(Decoded { raster: Raster::new(size, pixels.into_raw()), orientation })
+}
+
+fn invalid<E: Display>(format: &'static str) -> impl Fn(E) -> DecodeError {
+    move |error| DecodeError::Invalid { format, cause: error.to_string() }
+}
+
+fn pixels(raster: &mut Raster) -> &mut [[u8; 4]] {
+    raster.bytes.as_chunks_mut().0
+}
+
+fn u32_at(file: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*file.get(at..)?.first_chunk()?))
 }

@@ -65,7 +65,7 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
 }
 
 /// Pillow's conversion. It takes the inks as inverted, which is how Adobe's programs store them.
-fn ink_to_rgb(inverted: [u8; 4]) -> [u8; 4] {
+pub(super) fn ink_to_rgb(inverted: [u8; 4]) -> [u8; 4] {
     let white = u32::from(inverted[3]);
     inverted.map(|level| {
         let product = u32::from(!level) * white + 128;

@@ -1,12 +1,15 @@
 //! Decoding gives libjpeg-turbo's and Pillow's bytes.
 
-use bytes::Bytes;
-use feedmill_engine::{DecodeError, JpegDecoder};
+use bytes::{Buf, Bytes};
+use feedmill_engine::JpegDecoder;
 use feedmill_pipeline::Size;
 use serde_json::json;
 use turbojpeg::Subsamp;
 
-use crate::{pillow::Pillow, support::*};
+use crate::{
+    pillow::{Pillow, python},
+    support::*,
+};
 
 const SUBSAMPLINGS: [Subsamp; 7] = [
     Subsamp::None,
@@ -52,24 +55,6 @@ fn shaders_decode_every_shared_baseline_jpeg_as_libjpeg_turbo_does() {
     println!("{count} files on {}", shaders.adapter());
 }
 
-const ROUNDED: [&str; 6] = [
-    "V4_R5_G6_B5.bmp",
-    "V5_A1_R5_G5_B5.bmp",
-    "rgb16-565.bmp",
-    "rgb16.bmp",
-    "cmyk_u8_edge_case.tif",
-    "rgb-3c-16b.tiff",
-];
-/// Files with pixels that no frame or run paints, or with premultiplied alpha.
-const UNLIKE_PILLOW: [&str; 6] = [
-    "pal4rletrns.bmp",
-    "border_touching_layers.gif",
-    "large-gif-anim-combine.gif",
-    "anim.webp",
-    "hpredict.tiff",
-    "hpredict_packbits.tiff",
-];
-
 #[test]
 fn other_shared_files_decode_as_pillow_gives_them() {
     let mut pillow = Pillow::start();
@@ -77,17 +62,102 @@ fn other_shared_files_decode_as_pillow_gives_them() {
     for path in ["odd", "formats"].into_iter().flat_map(shared_images) {
         let (file, name) = (read(&path), path.file_name().unwrap().to_str().unwrap());
         let (size, reference) = pillow.render(&file, true, &[]);
-        // Pillow truncates where it changes a sample's depth, and we round.
-        let is_16_bit_png = file.starts_with(b"\x89PNG") && file[24] == 16;
-        let tolerance = u8::from(is_16_bit_png || ROUNDED.contains(&name));
+        // Pillow keeps the high byte of a 16-bit colour sample, where we scale it.
+        let is_16_bit = (file.starts_with(b"\x89PNG") && file[24] == 16) || name == "rgb-3c-16b.tiff";
+        let tolerance = u8::from(is_16_bit);
         match decode(&SHADERS, &file, size, true).map(|ours| difference(&ours, &reference)) {
-            Ok(_) if UNLIKE_PILLOW.contains(&name) => {}
-            Err(DecodeError::Invalid { format: "TIFF", .. }) if name == "ycbcr_jpeg_8bit.tif" => {}
             Ok(levels) if levels <= tolerance => {}
             outcome => wrong.push(format!("{name}: {outcome:?}")),
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+/// GIFs with transparency or another canvas, animated WebPs, and TIFFs in each mode.
+fn awkward_kinds() -> Vec<Bytes> {
+    let output = python(include_str!("write_kinds.py")).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let (mut rest, mut files) = (Bytes::from(output.stdout), Vec::new());
+    while let Ok(length) = rest.try_get_u32_le() {
+        files.push(rest.split_to(length as usize));
+    }
+    files
+}
+
+#[test]
+fn awkward_kinds_that_pillow_saves_decode_as_it_gives_them() {
+    let (mut pillow, files) = (Pillow::start(), awkward_kinds());
+    assert_eq!(files.len(), 30);
+    for (index, file) in files.iter().enumerate() {
+        let (size, reference) = pillow.render(file, true, &[]);
+        assert_eq!(
+            decode(&LIBRARIES, file, size, true).map(|ours| difference(&ours, &reference)),
+            Ok(0),
+            "file {index}"
+        );
+    }
+}
+
+#[test]
+fn arbitrary_and_spliced_jpeg_headers_never_panic_or_give_other_pixels() {
+    let whole = jpeg(Size { width: 24, height: 16 }, 80, Subsamp::Sub2x2);
+    let boundaries: Vec<_> =
+        (2..whole.len() - 1).filter(|&at| whole[at] == 0xFF && whole[at + 1] != 0).collect();
+    let mut dice = Dice::new(5);
+    let spliced = |_| {
+        let mut file = whole[..dice.pick(&boundaries)].to_vec();
+        for _ in 0..dice.roll(1..=3) {
+            let marker = dice.pick(&[0xC0, 0xC1, 0xC2, 0xC4, 0xDA, 0xDB, 0xDD, 0xE0, 0xE1, 0xEE, 0xD0, 0xFF]);
+            let mut content =
+                dice.pick(&[&b""[..], b"", b"Exif\0\0II*\0", b"Exif\0\0MM\0*", b"Adobe", b"JFIF\0"]).to_vec();
+            // Small numbers get furthest, as counts and indices.
+            content.extend(
+                (0..dice.roll(0..=70)).map(|_| dice.pick(&[0, 0, 0, 1, 1, 2, 3, 8, 0x11, 0x22, 0x44, 0xFF])),
+            );
+            let honest = content.len() as u16 + 2;
+            let length = dice.pick(&[honest, honest, honest, honest, 0, 1, 2, honest + 1, u16::MAX]);
+            file.extend([&[0xFF, marker], &length.to_be_bytes(), &content[..]].concat());
+        }
+        file.extend(&whole[dice.pick(&boundaries)..]);
+        Bytes::from(file)
+    };
+    let files: Vec<_> = (0..3000).map(spliced).collect();
+    let corner = plan(json!([{"op": "decode"}, {"op": "crop", "size": 8, "top": 0, "left": 0}]));
+    let reference = run(&LIBRARIES, &corner, &files);
+    assert!(reference.iter().filter(|result| result.is_ok()).count() > 100);
+    for ((ours, theirs), file) in run(&SHADERS, &corner, &files).iter().zip(&reference).zip(&files) {
+        assert!(theirs.is_err() || ours == theirs, "{:?}: {file:02x}", ours.as_ref().err());
+    }
+}
+
+#[test]
+fn a_photo_of_100_megapixels_is_decoded() {
+    let (width, height) = (11_664, 8_750);
+    // Every row is a window on one long line of noise, which takes no time to draw.
+    let mut dice = Dice::new(9);
+    let line: Vec<u8> = (0..(width + height) / 16 + 1)
+        .flat_map(|_| [0; 3].map(|_| dice.roll(0..=255) as u8).repeat(16))
+        .collect();
+    let pixels = Vec::from_iter((0..height).map(|row| &line[3 * row..][..3 * width])).concat();
+    let image = turbojpeg::Image {
+        pixels: &*pixels,
+        width,
+        pitch: 3 * width,
+        height,
+        format: turbojpeg::PixelFormat::RGB,
+    };
+    let file = Bytes::copy_from_slice(&turbojpeg::compress(image, 80, Subsamp::Sub2x2).unwrap());
+    drop(pixels);
+
+    let far_corner = json!({"op": "crop", "size": 2000, "top": height - 2000, "left": width - 2000});
+    let plan = plan(json!([{"op": "decode"}, far_corner, {"op": "resize", "size": [224, 224]}]));
+    let actions = plan
+        .image_outputs()
+        .next()
+        .unwrap()
+        .actions(key(0), Size { width: width as u32, height: height as u32 });
+    let (_, reference) = Pillow::start().render(&file, true, &actions);
+    assert!(run(&LIBRARIES, &plan, &[file]) == [Ok(reference)]);
 }
 
 #[test]

@@ -13,15 +13,19 @@ use crate::support::repository;
 
 pub struct Pillow(Child);
 
+/// The command that runs `script` where Pillow is installed.
+pub fn python(script: &str) -> Command {
+    let python =
+        env::var_os("FEEDMILL_TEST_PYTHON").map_or(repository().join(".venv/bin/python"), Into::into);
+    let mut command = Command::new(python);
+    command.args(["-W", "ignore", "-c", script]);
+    command
+}
+
 impl Pillow {
     pub fn start() -> Self {
-        let python =
-            env::var_os("FEEDMILL_TEST_PYTHON").map_or(repository().join(".venv/bin/python"), Into::into);
-        let mut command = Command::new(python);
-        command
-            .args(["-W", "ignore", "-c", include_str!("pillow.py")])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
+        let mut command = python(include_str!("pillow.py"));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         Self(command.spawn().expect("`make test` creates the Python environment"))
     }
 
