@@ -18,6 +18,7 @@ mod worker;
 use std::{ffi::OsString, time::Duration};
 
 use clap::{Parser, Subcommand};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub use crate::{
@@ -92,6 +93,9 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
 fn execute(Cli { command, log }: Cli) -> anyhow::Result<u8> {
     let is_server = command.is_server();
     log.install(is_server)?;
+    // Each request to an object store has a socket, and the usual soft limit would halve how many can wait.
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
     let runtime = tokio::runtime::Runtime::new()?;
     let status = runtime.block_on(async {
         let (mut interrupt, mut terminate) =
