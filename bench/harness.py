@@ -41,7 +41,7 @@ class Cluster:
 
 
 @contextmanager
-def cluster(data: Path, program: Sequence[str] = ("feedmill",)) -> Iterator[Cluster]:
+def cluster(data: Path | str, program: Sequence[str] = ("feedmill",)) -> Iterator[Cluster]:
     """Starts a coordinator and a worker on free loopback ports."""
     with ExitStack() as stack:
 
