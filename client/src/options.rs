@@ -39,7 +39,7 @@ impl Options {
             manifest_digest: None,
             form: Form::default(),
             prefetch: Prefetch::default(),
-            connections: 8,
+            connections: 12,
             timeout: Self::DEFAULT_TIMEOUT,
             allocator: None,
             on_wait: None,
@@ -69,7 +69,7 @@ pub struct Prefetch {
 impl Default for Prefetch {
     /// Enough for a GPU to work on large submissions while others are read and sent.
     fn default() -> Self {
-        Self { samples: 3072, bytes: 1 << 30 }
+        Self { samples: 5120, bytes: 1 << 30 }
     }
 }
 

@@ -36,7 +36,12 @@ impl Pool {
         let mut idle = self.idle.lock();
         let found = idle.iter().rposition(|buffer| buffer.usage() == usage && buffer.size() == size);
         let reused = found.and_then(|index| idle.remove(index));
-        drop(idle);
+        // Only a miss evicts. Demand swings by more than the limit, and a steady job should never allocate.
+        let mut evicted = Vec::new();
+        while reused.is_none() && idle.iter().map(Buffer::size).sum::<u64>() > self.idle_limit {
+            evicted.push(idle.pop_front());
+        }
+        drop((idle, evicted));
         reused.unwrap_or_else(|| {
             let descriptor =
                 wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: usage == UPLOAD };
@@ -45,11 +50,8 @@ impl Pool {
     }
 
     pub fn give_back(&self, buffer: Buffer) {
-        let mut idle = self.idle.lock();
-        idle.push_back(buffer);
-        let mut excess = idle.iter().map(Buffer::size).sum::<u64>().saturating_sub(self.idle_limit);
-        while excess > 0 {
-            excess = excess.saturating_sub(idle.pop_front().map_or(excess, |oldest| oldest.size()));
+        if buffer.size() <= self.idle_limit / 4 {
+            self.idle.lock().push_back(buffer);
         }
     }
 
