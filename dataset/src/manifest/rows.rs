@@ -4,10 +4,15 @@
 //! [`GROUP`]th row stands alone, so reading any row decodes at most that many. The manifest's digest
 //! is taken over these bytes: changing the encoding would orphan every checkpoint.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 use prost::encoding::{decode_varint, encode_varint};
+use rayon::prelude::*;
 
 const GROUP: u64 = 32;
+/// How many rows one thread packs at a time. Whole groups pack alike whatever comes before them.
+const RUN: u64 = 256 * GROUP;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) struct Entry<'a> {
@@ -61,6 +66,23 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
+    /// `len` rows, of which `push` adds those that it is asked for.
+    pub fn in_parallel(len: u64, push: impl Fn(Range<u64>, &mut RowsBuilder) + Sync) -> Self {
+        let pack = |run: u64| {
+            let mut rows = RowsBuilder::default();
+            push(run * RUN..len.min((run + 1) * RUN), &mut rows);
+            rows
+        };
+        let runs: Vec<_> = (0..len.div_ceil(RUN)).into_par_iter().map(pack).collect();
+        let mut packed = Vec::with_capacity(runs.iter().map(|run| run.packed.len()).sum());
+        let mut group_starts = Vec::new();
+        for run in runs {
+            group_starts.extend(run.group_starts.iter().map(|start| packed.len() + start));
+            packed.extend(run.packed);
+        }
+        Self { packed: packed.into(), group_starts, len }
+    }
+
     /// Takes rows from a file, unless one of them is malformed.
     pub fn from_packed(packed: Bytes) -> Option<Self> {
         let (mut cursor, mut group_starts, mut len) = (Cursor::new(&packed), Vec::new(), 0u64);

@@ -7,7 +7,7 @@ use super::{classes, names};
 use crate::{
     Dataset, Error, Manifest, Result,
     error::show,
-    manifest::{Entry, Header, Rows, RowsBuilder},
+    manifest::{Entry, Header, Rows},
 };
 
 /// The files directly in one folder.
@@ -67,19 +67,35 @@ impl Tree {
             labelled.push((top, None));
         }
 
-        let (mut rows, mut path) = (RowsBuilder::default(), Vec::new());
-        for (group, label) in labelled {
-            for folder in group {
-                let mut images = folder.images.seek(0);
-                while let Some(image) = images.next() {
-                    join_into(&mut path, &folder.path, image.path);
-                    rows.push(Entry { path: &path, label, ..image });
-                }
+        let labelled: Vec<_> = labelled
+            .into_iter()
+            .flat_map(|(group, label)| group.iter().map(move |folder| (folder, label)))
+            .collect();
+        let rows = pack(&labelled);
+        let header = Header { base, classes, generation: self.generation, ..Header::default() };
+        Ok(Content::Images(Manifest::new(header, rows)))
+    }
+}
+
+/// The images of all the folders, one after another.
+fn pack(folders: &[(&Folder, Option<i64>)]) -> Rows {
+    let mut starts = vec![0];
+    for (index, (folder, _)) in folders.iter().enumerate() {
+        starts.push(starts[index] + folder.images.len());
+    }
+    Rows::in_parallel(starts[folders.len()], |wanted, rows| {
+        let (first, mut path) = (starts.partition_point(|&start| start <= wanted.start) - 1, Vec::new());
+        for (&(folder, label), &start) in
+            folders[first..].iter().zip(&starts[first..]).take_while(|(_, start)| **start < wanted.end)
+        {
+            let from = wanted.start.max(start);
+            let (mut images, mut left) = (folder.images.seek(from - start), from..wanted.end);
+            while let Some((_, image)) = left.next().zip(images.next()) {
+                join_into(&mut path, &folder.path, image.path);
+                rows.push(Entry { path: &path, label, ..image });
             }
         }
-        let header = Header { base, classes, generation: self.generation, ..Header::default() };
-        Ok(Content::Images(Manifest::new(header, rows.finish())))
-    }
+    })
 }
 
 fn has_images(folders: &[Folder]) -> bool {
@@ -110,4 +126,33 @@ fn join_into(path: &mut Vec<u8>, folder: &[u8], name: &[u8]) {
     path.extend_from_slice(folder);
     path.extend((!folder.is_empty()).then_some(b'/'));
     path.extend_from_slice(name);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::manifest::RowsBuilder;
+
+    #[test]
+    fn rows_packed_in_parallel_have_the_bytes_of_rows_packed_in_turn() {
+        let mut expected = RowsBuilder::default();
+        let folders = [0, 8192, 0, 5, 20_000, 0, 31, 0].map(|count: u64| {
+            let (path, mut images) = (format!("class {count}").into_bytes(), RowsBuilder::default());
+            for file_size in 0..count {
+                let name = format!("{file_size:06}.jpg").into_bytes();
+                images.push(Entry { path: &name, file_size, ..Entry::default() });
+                expected.push(Entry {
+                    path: &join(&path, &name),
+                    file_size,
+                    label: Some(count as i64),
+                    parts: &[],
+                });
+            }
+            Folder { path, images: images.finish(), shards: Vec::new() }
+        });
+        let rows = pack(&folders.each_ref().map(|folder| (folder, Some(folder.images.len() as i64))));
+        let expected = expected.finish();
+        assert!(rows.packed() == expected.packed());
+        assert!((0..rows.len()).step_by(97).all(|row| rows.seek(row).next() == expected.seek(row).next()));
+    }
 }

@@ -26,7 +26,7 @@ use crate::{
     manifest::{Entry, MAGIC, folder_of},
     progress::Tally,
     storage::Object,
-    tasks::blocking,
+    tasks::{blocking, in_parallel},
 };
 
 /// How many shards are indexed at a time.
@@ -48,7 +48,7 @@ pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> R
         let tree =
             if is_url(&base) { bucket::list(&job, &base).await? } else { walk::list(&job, &base).await? };
         let dataset = job.dataset.clone();
-        match blocking(move || tree.content(base, &dataset)).await? {
+        match in_parallel(move || tree.content(base, &dataset)).await? {
             Content::Images(manifest) => manifest,
             Content::Shards(shards) => job.index_files(shards).await?,
         }
