@@ -6,6 +6,8 @@
 
 The first compares local tar shards with folders, both in the page cache. The second compares S3 (SeaweedFS on
 loopback) with and without 50 ms added to each request. Each rate is the median of three runs.
+
+A run must be much longer than a client's prefetch lasts, so without a GPU give a light --pipeline.
 """
 
 import argparse
@@ -64,7 +66,7 @@ def write_parquet(folders: Path, folder: Path) -> None:
 def rate(args: argparse.Namespace, name: str, data: Path | str, baseline: float | None = None) -> float:
     """Measures one source on a new cluster, and prints the result."""
     with cluster(data, [args.program]) as servers:
-        command = [args.program, "bench", str(REPOSITORY / "examples/imagenet-train.json"), "--json"]
+        command = [args.program, "bench", str(args.pipeline), "--json"]
         command += ["--data", str(data), "--coordinator", servers.address]
         command += ["--batch-size", str(args.batch_size), "--seconds", str(args.seconds)]
         result = json.loads(subprocess.check_output(command))
@@ -111,6 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("photos", type=Path, help="a folder of JPEGs, which are copied to make the files")
     parser.add_argument("--program", default="feedmill")
+    parser.add_argument("--pipeline", type=Path, default=REPOSITORY / "examples/imagenet-train.json")
     parser.add_argument("--seconds", type=int, default=int(SECONDS), help="the length of each run")
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--files", type=int, default=FILES)
