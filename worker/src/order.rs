@@ -2,6 +2,8 @@
 //!
 //! Where sizes vary, the ticket starts at a guess and grows with the results. If it cannot, the order drops them
 //! and queues again for more: orders that waited while holding memory could wait for each other for ever.
+//!
+//! The engine may get an order in several parts, which is right only while no sample depends on another.
 
 use std::{sync::Arc, time::Instant};
 

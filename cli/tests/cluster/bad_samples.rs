@@ -66,6 +66,24 @@ async fn skipped_rows_get_the_same_invalid_substitutes_at_any_batch_size() {
 }
 
 #[tokio::test]
+async fn ranks_that_skip_a_truncated_file_take_equal_steps_and_report_it_once() {
+    let data = dataset(100);
+    let cut = file(data.path(), 41, 100);
+    fs::File::options().write(true).open(&cut).unwrap().set_len(800).unwrap();
+    let cluster = Cluster::start(data.path(), 1).await;
+    let (mut valid, mut reported) = (0, Vec::new());
+    for rank in 0..4 {
+        let mut loader = cluster.open(Job { rank, world_size: 4, ..skipping(job(data.path(), 5)) }).await;
+        while let Some(batch) = loader.next().await.unwrap() {
+            reported.extend(batch.bad_samples.into_iter().map(|bad| bad.name));
+        }
+        assert_eq!(loader.stats().batches, 5);
+        valid += loader.stats().samples;
+    }
+    assert_eq!((valid, reported), (99, vec![cut.display().to_string()]));
+}
+
+#[tokio::test]
 async fn skipping_ends_at_the_error_budget() {
     let data = spoiled_dataset();
     let cluster = Cluster::start(data.path(), 1).await;

@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import PIL
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 MEAN = np.float32([0.485, 0.456, 0.406]).reshape(3, 1, 1)
 STD = np.float32([0.229, 0.224, 0.225]).reshape(3, 1, 1)
+# For the JPEG that lacks only its end marker.
+ImageFile.LOAD_TRUNCATED_IMAGES = True
 
 
 def load(path):
@@ -30,11 +32,21 @@ def load(path):
 
 
 def resize_and_crop(path):
-    image = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+    image = ImageOps.exif_transpose(Image.open(path))
+    if image.mode.startswith("I"):
+        # Pillow would clip 16-bit grey, where Feedmill scales it.
+        image = Image.fromarray(np.rint(np.asarray(image) / 257).astype(np.uint8))
+    image = image.convert("RGB")
     width, height = (int(256 * side / min(image.size)) for side in image.size)
     left, top = round((width - 224) / 2), round((height - 224) / 2)
     image = image.resize((width, height), Image.Resampling.BILINEAR)
     return np.asarray(image.crop((left, top, left + 224, top + 224))).transpose(2, 0, 1)
+
+
+def tolerance(path):
+    """Pillow keeps the high byte of a 16-bit colour sample, where Feedmill scales it."""
+    with Image.open(path) as image:
+        return int(not image.mode.startswith("I") and any(";16B" in str(tile.args) for tile in image.tile))
 
 
 def main(archive, dataset):
@@ -50,8 +62,9 @@ def main(archive, dataset):
     assert arrays["images"].dtype == np.float32
     for row, found in zip(ids, arrays["images"], strict=True):
         pixels = resize_and_crop(files[row])
-        assert np.array_equal(np.rint((found * STD + MEAN) * 255), pixels), files[row]
-        expected = (pixels.astype(np.float32) / 255 - MEAN) / STD
+        levels = np.rint((found * STD + MEAN) * 255)
+        assert np.abs(levels - pixels).max() <= tolerance(files[row]), files[row]
+        expected = (levels.astype(np.float32) / 255 - MEAN) / STD
         assert np.abs(found - expected).max() <= 1e-6, files[row]
 
 

@@ -30,6 +30,29 @@ fn validation_of_the_photos_gives_pillows_pixels() {
 }
 
 #[test]
+fn odd_files_and_every_format_give_pillows_pixels_in_mixed_batches_though_all_are_named_jpg() {
+    let (Some(odd), Some(formats)) = (shared_images("odd"), shared_images("formats")) else { return };
+    let children = |folder: &Path| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let (data, mut files) = (tempfile::tempdir().unwrap(), 0);
+    for folder in children(&formats).filter(|path| path.is_dir()).chain([odd]) {
+        let class = data.path().join(folder.file_name().unwrap());
+        fs::create_dir(&class).unwrap();
+        let mut pending = vec![folder];
+        while let Some(path) = pending.pop() {
+            if path.is_dir() {
+                pending.extend(children(&path));
+            } else {
+                files += 1;
+                fs::copy(&path, class.join(format!("{}.{files}.jpg", path.file_name().unwrap().display())))
+                    .unwrap();
+            }
+        }
+    }
+    assert_eq!(files, 500);
+    run_and_compare(data.path(), "val.npz", &[]);
+}
+
+#[test]
 fn both_formats_hold_pillows_pixels_and_leave_skipped_files_out() {
     let data = dataset(7);
     let bad = file(data.path(), 3, 7);

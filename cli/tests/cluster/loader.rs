@@ -133,3 +133,15 @@ async fn dropped_batches_are_recycled_and_kept_ones_never_overwritten() {
     // Two tensors each for the kept batch, the one being read and two ahead.
     assert!((4..=8).contains(&allocator.0.load(Ordering::Relaxed)));
 }
+
+#[tokio::test]
+async fn sixty_four_ranks_share_one_listing_while_files_are_added() {
+    let data = dataset(64);
+    let cluster = Cluster::start(data.path(), 0).await;
+    let mut ranks = Vec::new();
+    for rank in 0..64 {
+        ranks.push(cluster.open(Job { rank, world_size: 64, ..job(data.path(), 1) }).await);
+        std::fs::write(data.path().join(format!("class_0/new_{rank}.jpg")), "").unwrap();
+    }
+    assert!(ranks.iter().all(|rank| rank.info() == ranks[0].info() && rank.info().samples == 64));
+}
