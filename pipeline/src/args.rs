@@ -1,7 +1,9 @@
 //! A step's checked arguments, and their values for one sample.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use crate::{
-    Operator, Size, Step,
+    Operator, Param, Size, Step, Value, WHEN,
     draws::{Draws, SampleKey},
     error::Problem,
     expression::Expression,
@@ -10,82 +12,130 @@ use crate::{
 #[derive(Debug, Clone)]
 pub(crate) enum Arg {
     Absent,
-    /// An index into the parameter's choices.
-    Choice(usize),
+    /// A choice is its index.
     Numbers(Vec<Expression>),
+    Text(Arc<str>),
 }
 
-/// One argument for each of an operator's parameters.
+/// One argument for each of an operator's parameters, and one for [`WHEN`].
 #[derive(Debug, Clone)]
-pub(crate) struct Args {
+pub(crate) struct BoundArgs {
     pub operator: &'static Operator,
+    /// The step's index in its pipeline, which keys its draws.
+    step: u64,
     values: Vec<Arg>,
 }
 
-impl Args {
-    pub fn bind(operator: &'static Operator, step: &Step) -> Result<Self, Problem> {
-        let names = || operator.params.iter().map(|param| param.name);
+impl BoundArgs {
+    pub fn new(
+        operator: &'static Operator,
+        index: usize,
+        step: &Step,
+        variables: &BTreeMap<String, Value>,
+    ) -> Result<Self, Problem> {
+        let names = || params(operator).map(|param| param.name);
         if let Some(stray) = step.args.keys().find(|name| !names().any(|known| known == *name)) {
             return Err(Problem::unknown("parameter", stray, names()));
         }
-        let values = operator.params.iter().map(|param| param.bind(step.args.get(param.name)));
-        Ok(Self { operator, values: values.collect::<Result<_, _>>()? })
+        let values = params(operator).map(|param| param.bind(step.args.get(param.name), variables));
+        Ok(Self { operator, step: index as u64, values: values.collect::<Result<_, _>>()? })
     }
 
-    /// The values for the sample with this `key`, where `step` is the step's index in its pipeline.
-    pub fn for_sample(&self, key: SampleKey, step: usize) -> SampleArgs<'_> {
-        SampleArgs { args: self, draws: Draws::new(key, step) }
+    /// The values for one sample, whose image has this size when it reaches the step.
+    pub fn for_sample(&self, key: SampleKey, image: Size) -> Args<'_> {
+        Args { bound: self, key, image }
+    }
+
+    /// For reading what is the same for all samples.
+    pub fn for_any_sample(&self) -> Args<'_> {
+        self.for_sample(SampleKey::default(), Size { width: 1, height: 1 })
     }
 }
 
-/// Reading an argument makes its draws, so an operator reads each one once, in a fixed order.
+fn params(operator: &'static Operator) -> impl Iterator<Item = &'static Param> {
+    operator.params.iter().chain([&WHEN])
+}
+
+/// Each parameter has draws of its own, so reading it twice gives the same value.
 ///
 /// The accessors panic on a name or kind that the operator did not declare.
-pub(crate) struct SampleArgs<'a> {
-    args: &'a Args,
-    pub draws: Draws,
+pub(crate) struct Args<'a> {
+    bound: &'a BoundArgs,
+    key: SampleKey,
+    image: Size,
 }
 
-impl<'a> SampleArgs<'a> {
-    fn arg(&self, name: &str) -> &'a Arg {
-        let index = self.args.operator.params.iter().position(|param| param.name == name);
-        &self.args.values[index.unwrap_or_else(|| panic!("{name} is not declared"))]
+impl Args<'_> {
+    fn arg(&self, name: &str) -> &Arg {
+        let index = params(self.bound.operator).position(|param| param.name == name);
+        &self.bound.values[index.unwrap_or_else(|| panic!("{name} is not declared"))]
+    }
+
+    /// The step's own draws for a `purpose`, from their start.
+    pub fn draws<'a>(&self, purpose: &'a str) -> Draws<'a> {
+        Draws::new(self.key, self.bound.step, purpose)
     }
 
     pub fn has(&self, name: &str) -> bool {
         !matches!(self.arg(name), Arg::Absent)
     }
 
-    /// A single given number stands for all `N`.
-    pub fn numbers<const N: usize>(&mut self, name: &str) -> [f64; N] {
-        match self.arg(name) {
-            Arg::Numbers(numbers) if numbers.len() == 1 => [numbers[0].evaluate(&mut self.draws); N],
-            Arg::Numbers(numbers) => std::array::from_fn(|index| numbers[index].evaluate(&mut self.draws)),
-            _ => panic!("{name} has no numbers"),
-        }
+    /// Whether these arguments are the same for all samples.
+    pub fn are_constant(&self, names: &[&str]) -> bool {
+        names.iter().all(|name| match self.arg(name) {
+            Arg::Numbers(numbers) => numbers.iter().all(|number| matches!(number, Expression::Constant(_))),
+            Arg::Absent | Arg::Text(_) => true,
+        })
     }
 
-    pub fn number(&mut self, name: &str) -> f64 {
-        self.numbers::<1>(name)[0]
+    /// The numbers as they were given.
+    pub fn list(&self, name: &str) -> Vec<f64> {
+        let Arg::Numbers(numbers) = self.arg(name) else { panic!("{name} has no numbers") };
+        let mut draws = self.draws(name);
+        numbers.iter().map(|number| number.evaluate(self.key, self.image, &mut draws)).collect()
     }
 
-    pub fn optional(&mut self, name: &str) -> Option<f64> {
+    /// Fewer given numbers repeat to fill all `N`.
+    pub fn numbers<const N: usize>(&self, name: &str) -> [f64; N] {
+        let given = self.list(name);
+        std::array::from_fn(|index| given[index % given.len()])
+    }
+
+    pub fn number(&self, name: &str) -> f64 {
+        self.list(name)[0]
+    }
+
+    pub fn optional(&self, name: &str) -> Option<f64> {
         self.has(name).then(|| self.number(name))
     }
 
     /// An absent flag is false.
-    pub fn flag(&mut self, name: &str) -> bool {
+    pub fn flag(&self, name: &str) -> bool {
         self.optional(name).is_some_and(|number| number != 0.0)
     }
 
-    pub fn size(&mut self, name: &str) -> Size {
-        let [height, width] = self.numbers(name).map(|side| side as u32);
-        Size { width, height }
+    /// The argument `size`, if it is given.
+    pub fn size(&self) -> Option<Size> {
+        let sides = self.has("size").then(|| self.numbers("size").map(|side| side as u32));
+        sides.map(|[height, width]| Size { width, height })
+    }
+
+    /// The argument `size` if it is the same for all samples, or `otherwise` if it is not given.
+    pub fn constant_size(&self, otherwise: Option<Size>) -> Option<Size> {
+        self.size().map_or(otherwise, |size| self.are_constant(&["size"]).then_some(size))
     }
 
     /// The chosen one of `meanings`, which are in the order of the parameter's choices.
     pub fn choice<T: Copy>(&self, name: &str, meanings: &[T]) -> T {
-        let Arg::Choice(index) = self.arg(name) else { panic!("{name} is not a choice") };
-        meanings[*index]
+        meanings[self.number(name) as usize]
+    }
+
+    pub fn optional_choice<T: Copy>(&self, name: &str, meanings: &[T]) -> Option<T> {
+        self.has(name).then(|| self.choice(name, meanings))
+    }
+
+    pub fn text(&self, name: &str) -> &Arc<str> {
+        let Arg::Text(text) = self.arg(name) else { panic!("{name} is not a text") };
+        text
     }
 }

@@ -1,4 +1,4 @@
-//! Sizes, windows, and the actions that steps lower to for one sample.
+//! Sizes, windows, and the actions that only move or resample pixels.
 
 /// The extent of an image in pixels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,7 +21,13 @@ pub struct Rect {
     pub size: Size,
 }
 
-/// Pillow's resampling filters.
+impl Rect {
+    pub fn lies_within(self, image: Size) -> bool {
+        let fits = |start: i64, len: u32, most: u32| start >= 0 && start + i64::from(len) <= i64::from(most);
+        fits(self.left, self.size.width, image.width) && fits(self.top, self.size.height, image.height)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Filter {
     Nearest,
@@ -30,22 +36,40 @@ pub enum Filter {
     Hamming,
     Cubic,
     Lanczos,
+    Gaussian,
 }
 
 impl Filter {
-    pub(crate) const NAMES: [&str; 6] = ["nearest", "box", "linear", "hamming", "cubic", "lanczos"];
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Nearest, Self::Box, Self::Linear, Self::Hamming, Self::Cubic, Self::Lanczos];
+    pub(crate) const NAMES: [&str; 7] = ["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Nearest, Self::Box, Self::Linear, Self::Hamming, Self::Cubic, Self::Lanczos, Self::Gaussian];
 }
 
-/// One thing to do to one sample's 8-bit RGB image, with every random draw already made.
+/// Whose rules a resize follows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Convention {
+    /// Taps stop at the edge, and pixels are rounded between the two passes.
+    Pillow,
+    /// Taps past the edge repeat it, and pixels are rounded once.
+    Dali,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Sampling {
+    pub filter: Filter,
+    /// Whether the filter widens when it shrinks.
+    pub antialias: bool,
+    pub convention: Convention,
+}
+
+/// A move of an image's pixels that treats the two axes separately.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Action {
     /// Keeps a window; what lies outside the image is black.
     Crop(Rect),
     Resize {
         size: Size,
-        filter: Filter,
+        sampling: Sampling,
     },
     Flip {
         horizontal: bool,

@@ -3,106 +3,174 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    CATALOGUE, PipelineError, Place, SampleKey, Step, args::Args, error::Problem, limits, operator::Type,
+    CATALOGUE, Family, ParamKind, Pipeline, PipelineError, Place, Routine, Step, WHEN,
+    args::BoundArgs,
+    canvas::LOOK_UP,
+    error::Problem,
+    limits,
+    types::Type,
+    user_code,
 };
 
 /// The fields that every sample has.
-const FIELDS: [(&str, Source); 2] = [("image", Source::Image), ("label", Source::Label)];
+const FIELDS: [(&str, Input); 2] = [("image", Input::Image), ("label", Input::Label)];
 
-/// Where a step or an output takes its value from.
+/// Where a step or an output takes a value from.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Source {
+pub(crate) enum Input {
     Image,
     Label,
     Step(usize),
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Node {
-    pub args: Args,
-    input: Source,
+pub(crate) struct CheckedStep {
+    pub place: Place,
+    pub args: BoundArgs,
+    pub inputs: Vec<Input>,
+    pub result: Type,
+    /// The name of each shader that it may call, and its index among the graph's routines.
+    routines: Vec<(&'static str, usize)>,
 }
 
-pub(crate) struct Graph<'a> {
-    names: BTreeMap<&'a str, Source>,
-    pub nodes: Vec<Node>,
-    types: Vec<Option<Type>>,
+impl CheckedStep {
+    pub fn routine(&self, shader: &str) -> usize {
+        let found = self.routines.iter().find(|(name, _)| *name == shader);
+        found.unwrap_or_else(|| panic!("{} does not declare that it uses {shader}", self.place)).1
+    }
+
+    pub fn look_up(&self) -> usize {
+        self.routine(LOOK_UP.name)
+    }
 }
 
-impl<'a> Graph<'a> {
-    pub fn new(steps: &'a [Step]) -> Result<Self, PipelineError> {
-        if steps.len() > limits::STEPS {
-            let cause = format!("it has {} steps, and the limit is {}", steps.len(), limits::STEPS);
+#[derive(Debug, Clone)]
+pub(crate) struct Graph {
+    names: BTreeMap<String, Input>,
+    pub steps: Vec<CheckedStep>,
+    /// The steps' indices, each after its inputs.
+    pub order: Vec<usize>,
+    pub routines: Vec<Routine>,
+}
+
+impl Graph {
+    pub fn new(pipeline: &Pipeline) -> Result<Self, PipelineError> {
+        let steps = &pipeline.steps;
+        if steps.len().max(pipeline.variables.len()) > limits::STEPS {
+            let cause = format!("it has over {} steps or variables", limits::STEPS);
             return Err(Problem::new(cause, "remove some").at(Place::Pipeline));
         }
         let at = |index: usize| move |problem: Problem| problem.at(Place::step(index, &steps[index]));
 
-        let mut graph = Self { names: FIELDS.into(), nodes: Vec::new(), types: vec![None; steps.len()] };
+        let names = FIELDS.into_iter().map(|(name, input)| (name.to_owned(), input)).collect();
+        let mut graph = Self { names, steps: Vec::new(), order: Vec::new(), routines: Vec::new() };
         for (index, step) in steps.iter().enumerate().filter(|(_, step)| !step.name.is_empty()) {
-            if graph.names.insert(&step.name, Source::Step(index)).is_some() {
+            if graph.names.insert(step.name.clone(), Input::Step(index)).is_some() {
                 let cause = format!("the name {:?} is taken by another step or a sample's field", step.name);
                 return Err(at(index)(Problem::new(cause, "rename it")));
             }
         }
         for (index, step) in steps.iter().enumerate() {
-            graph.nodes.push(graph.node(index, step).map_err(at(index))?);
+            graph.steps.push(graph.bind(index, step, pipeline).map_err(at(index))?);
         }
-        for last in 0..steps.len() {
-            for index in graph.chain(Source::Step(last)).map_err(at(last))? {
-                if graph.types[index].is_none() {
-                    let Node { args, input } = &graph.nodes[index];
-                    let mut values = args.for_sample(SampleKey::default(), index);
-                    let result = (args.operator.result)(&mut values, graph.type_of(*input));
-                    graph.types[index] = Some(result.map_err(at(index))?);
-                }
-            }
+        graph.order = graph.sort().map_err(|index| {
+            at(index)(Problem::new("its inputs lead into a cycle", "make every step lead back to \"image\""))
+        })?;
+        for index in graph.order.clone() {
+            graph.type_step(index).map_err(at(index))?;
         }
         Ok(graph)
     }
 
-    fn node(&self, index: usize, step: &Step) -> Result<Node, Problem> {
-        let operator = CATALOGUE.iter().find(|operator| operator.name == step.op).ok_or_else(|| {
-            Problem::unknown("operator", &step.op, CATALOGUE.iter().map(|known| known.name))
-        })?;
-        let input = match step.inputs.as_slice() {
-            [] => before(index),
-            [name] => self.resolve(name)?,
-            several => return Err(Problem::new(format!("it has {} inputs", several.len()), "give one")),
-        };
-        Ok(Node { args: Args::bind(operator, step)?, input })
-    }
-
-    pub fn resolve(&self, name: &str) -> Result<Source, Problem> {
-        let known = self.names.get(name).copied();
-        known.ok_or_else(|| Problem::unknown("step or field named", name, self.names.keys().copied()))
-    }
-
-    /// The steps that lead to `source`, first to last.
-    pub fn chain(&self, mut source: Source) -> Result<Vec<usize>, Problem> {
-        let mut chain = Vec::new();
-        while let Source::Step(index) = source {
-            if chain.len() == self.nodes.len() {
-                let cause =
-                    format!("its inputs lead into a cycle, in which step {} depends on itself", index + 1);
-                return Err(Problem::new(cause, "make every step lead back to \"image\""));
-            }
-            chain.push(index);
-            source = self.nodes[index].input;
+    fn bind(&self, index: usize, step: &Step, pipeline: &Pipeline) -> Result<CheckedStep, Problem> {
+        let operator = CATALOGUE
+            .iter()
+            .find(|operator| operator.name == step.op)
+            .ok_or_else(|| Problem::unknown("operator", &step.op, CATALOGUE.iter().map(|known| known.name)))?;
+        let mut inputs = step.inputs.iter().map(|name| self.resolve(name)).collect::<Result<Vec<_>, _>>()?;
+        if inputs.is_empty() {
+            inputs.push(before(index));
         }
-        chain.reverse();
-        Ok(chain)
+        let (fewest, most) = operator.inputs;
+        if !(fewest..=most).contains(&inputs.len()) {
+            let wanted = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
+            return Err(Problem::new(format!("it has {} inputs", inputs.len()), format!("name {wanted} in \"inputs\"")));
+        }
+        let args = BoundArgs::new(operator, index, step, &pipeline.variables)?;
+        Ok(CheckedStep { place: Place::step(index, step), args, inputs, result: Type::Encoded, routines: Vec::new() })
     }
 
-    pub fn type_of(&self, source: Source) -> &Type {
-        match source {
-            Source::Image => &Type::Encoded,
-            Source::Label => &Type::Label,
-            Source::Step(index) => self.types[index].as_ref().expect("a step is typed after its input"),
+    pub fn resolve(&self, name: &str) -> Result<Input, Problem> {
+        let known = self.names.get(name).copied();
+        known.ok_or_else(|| Problem::unknown("step or field named", name, self.names.keys().map(String::as_str)))
+    }
+
+    /// Puts each step after its inputs, or gives the first step for which that cannot be done.
+    fn sort(&self) -> Result<Vec<usize>, usize> {
+        let mut order = Vec::new();
+        let mut is_placed = vec![false; self.steps.len()];
+        while let Some(first_left) = is_placed.iter().position(|placed| !placed) {
+            let is_there = |input: &Input| !matches!(*input, Input::Step(index) if !is_placed[index]);
+            let is_ready = |&index: &usize| !is_placed[index] && self.steps[index].inputs.iter().all(is_there);
+            let ready = (first_left..self.steps.len()).find(is_ready).ok_or(first_left)?;
+            is_placed[ready] = true;
+            order.push(ready);
+        }
+        Ok(order)
+    }
+
+    fn type_step(&mut self, index: usize) -> Result<(), Problem> {
+        let step = &self.steps[index];
+        let (operator, args) = (step.args.operator, step.args.for_any_sample());
+        let inputs: Vec<_> = step.inputs.iter().map(|&input| self.type_of(input)).collect();
+        let mut result = (operator.result)(&args, &inputs)?;
+        if !(args.are_constant(&[WHEN.name]) && args.flag(WHEN.name)) {
+            result = result.either(inputs[0]).map_err(|problem| problem.within(WHEN.name))?;
+        }
+
+        let mut routines = Vec::new();
+        if let (Ok(input), Ok(output)) = (inputs[0].image(), result.image()) {
+            let mut shaders: Vec<_> = operator.body.map(|_| operator.shader()).into_iter().chain(operator.uses.iter().copied()).collect();
+            if matches!(result, Type::Tabulated(..)) || shaders.iter().any(|shader| shader.family == Family::Remap) {
+                shaders.push(LOOK_UP);
+            }
+            let code = operator.params.iter().find(|param| param.kind == ParamKind::Text).map(|param| args.text(param.name).clone());
+            for shader in shaders {
+                let mut routine = Routine::new(&shader, input.format.dtype, output.format.dtype, output.format.channels == 1);
+                routine.code = code.clone().unwrap_or(routine.code);
+                routines.push((shader.name, self.add_routine(routine, code.is_some())?));
+            }
+        }
+        (self.steps[index].result, self.steps[index].routines) = (result, routines);
+        Ok(())
+    }
+
+    fn add_routine(&mut self, routine: Routine, is_users: bool) -> Result<usize, Problem> {
+        if let Some(known) = self.routines.iter().position(|known| *known == routine) {
+            return Ok(known);
+        }
+        if is_users {
+            let earlier = self.routines.iter().filter(|known| known.name == routine.name);
+            if earlier.map(|known| known.code.len()).sum::<usize>() > limits::PIPELINE_CODE_BYTES {
+                let cause = format!("the pipeline has over {} bytes of WGSL", limits::PIPELINE_CODE_BYTES);
+                return Err(Problem::new(cause, "remove some"));
+            }
+            user_code::check(&routine)?;
+        }
+        self.routines.push(routine);
+        Ok(self.routines.len() - 1)
+    }
+
+    pub fn type_of(&self, input: Input) -> &Type {
+        match input {
+            Input::Image => &Type::Encoded,
+            Input::Label => &Type::Label,
+            Input::Step(index) => &self.steps[index].result,
         }
     }
 }
 
 /// What stands just before step `index`.
-pub(crate) fn before(index: usize) -> Source {
-    index.checked_sub(1).map_or(Source::Image, Source::Step)
+pub(crate) fn before(index: usize) -> Input {
+    index.checked_sub(1).map_or(Input::Image, Input::Step)
 }

@@ -1,4 +1,4 @@
-//! The JSON form of a pipeline, made for people to write: a step's arguments stand beside its `op`.
+//! The JSON form of a pipeline, made for people to write: names with their values stand beside its `op`.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -26,6 +26,8 @@ struct JsonPipeline {
     data: Option<String>,
     batch_size: Option<u32>,
     seed: Option<u64>,
+    #[serde(default, deserialize_with = "distinct_args")]
+    variables: BTreeMap<String, Value>,
     steps: Vec<JsonStep>,
     outputs: Vec<JsonOutput>,
 }
@@ -61,7 +63,7 @@ pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
     };
     // A newer version may have fields that we do not know, so its number is read first.
     check_version(serde_json::from_slice::<Versioned>(bytes).map_err(refuse)?.version)?;
-    let JsonPipeline { version, shuffle, data, batch_size, seed, steps, outputs } =
+    let JsonPipeline { version, shuffle, data, batch_size, seed, variables, steps, outputs } =
         serde_json::from_slice(bytes).map_err(refuse)?;
     let step = |JsonStep { op, name, inputs, origin, args }| Step { op, name, inputs, args, origin };
     Ok(Pipeline {
@@ -70,6 +72,7 @@ pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
         data,
         batch_size,
         seed,
+        variables,
         steps: steps.into_iter().map(step).collect(),
         outputs: outputs.into_iter().map(|JsonOutput { name, from }| Output { name, from }).collect(),
     })
@@ -89,7 +92,7 @@ fn distinct_args<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<
             let mut args = BTreeMap::new();
             while let Some((name, value)) = map.next_entry::<String, Option<JsonValue>>()? {
                 if args.insert(name.clone(), value).is_some() {
-                    return Err(de::Error::custom(format!("argument {name:?} is given twice")));
+                    return Err(de::Error::custom(format!("{name:?} is given twice")));
                 }
             }
             // `null` leaves an argument at its default.
@@ -166,9 +169,11 @@ impl<'de> Visitor<'de> for ValueVisitor {
 
 /// Writes a pipeline as JSON, with one line for each step and output.
 pub fn to_json(pipeline: &Pipeline) -> String {
-    let Pipeline { version, steps, outputs, shuffle, data, batch_size, seed } = pipeline;
+    let Pipeline { version, steps, outputs, shuffle, data, batch_size, seed, variables } = pipeline;
+    let variables: Map<_, _> = variables.iter().map(|(name, value)| (name.clone(), value_to_json(value))).collect();
     let head = given(json!({
         "version": version, "shuffle": shuffle, "data": data, "batch_size": batch_size, "seed": seed,
+        "variables": filled(&variables),
     }));
     let steps = steps.iter().map(|Step { op, name, inputs, args, origin }| {
         let mut step = given(json!({"op": op, "name": filled(name), "inputs": filled(inputs)}));

@@ -1,13 +1,15 @@
 //! Pipelines: the graph, the operator catalogue, validation and random draws. No GPU, no I/O.
 //!
-//! [`parse`] reads a stored [`Pipeline`], and [`Plan::new`] checks it. A plan tells clients which
-//! tensors to expect, and tells the engine which [`Action`]s to apply to each sample.
+//! [`parse`] reads a stored [`Pipeline`], and [`Plan::new`] checks it. A plan tells clients which tensors to
+//! expect. For the engine it makes each sample's random draws, which gives a [`Trace`] of what to do.
 
 mod args;
+mod canvas;
 mod draws;
 mod error;
 mod expression;
 mod format;
+mod functions;
 mod geometry;
 mod graph;
 mod json;
@@ -16,19 +18,25 @@ mod operator;
 mod operators;
 mod param;
 mod plan;
+mod shader;
 mod table;
 mod tensor;
+mod trace;
+mod types;
+mod user_code;
 
 pub use draws::SampleKey;
 pub use error::{PipelineError, Place};
-pub use expression::{FUNCTIONS, Function};
 pub use feedmill_proto::v1::{Output, Pipeline, Step, Value};
 pub use format::{FORMAT_VERSION, parse, to_binary};
-pub use geometry::{Action, Filter, Rect, Size};
+pub use functions::{FUNCTIONS, Function};
+pub use geometry::{Action, Convention, Filter, Rect, Sampling, Size};
 pub use json::to_json;
 pub use operator::Operator;
 pub use operators::CATALOGUE;
-pub use param::{Param, ParamDefault, ParamKind};
-pub use plan::{Content, ImageOutput, Plan, PlannedOutput};
+pub use param::{Param, ParamDefault, ParamKind, WHEN};
+pub use plan::{Content, ImageOutput, Plan, PlannedOutput, PlannedStep};
+pub use shader::{Family, Field, LIBRARY, Routine};
 pub use table::Table;
-pub use tensor::{DType, Layout};
+pub use tensor::{DType, Format, Layout};
+pub use trace::{Call, Delivery, Node, NodeId, Op, Source, Trace, TracedOutput};

@@ -1,62 +1,89 @@
-//! What an operator declares, and the types of the values between steps.
+//! What an operator declares.
 
-use crate::{Action, Layout, Param, Size, Table, args::SampleArgs, error::Problem};
+use crate::{
+    Family, Param,
+    args::Args,
+    canvas::Canvas,
+    error::Problem,
+    shader::{Fields, Shader},
+    types::Type,
+};
 
-/// One entry of the catalogue. Validation, docs and lowering all derive from it.
-#[derive(Debug)]
+type Typing = fn(&Args, &[&Type]) -> Result<Type, Problem>;
+
+/// One entry of the catalogue. Validation, the docs, Python's signatures and the kernels all derive from it.
+#[derive(Debug, Clone, Copy)]
 pub struct Operator {
     pub name: &'static str,
     pub doc: &'static str,
+    /// What its results are tested against, and how closely they agree.
+    pub reference: &'static str,
     pub params: &'static [Param],
-    /// Checks the input's type and the arguments as a whole, and gives the result's type.
-    /// It reads only parameters that are not random.
-    pub(crate) result: fn(&mut SampleArgs, &Type) -> Result<Type, Problem>,
-    /// What the step does to one sample's image of the given size.
-    pub(crate) actions: fn(&mut SampleArgs, Size) -> Vec<Action>,
+    /// The fewest and the most inputs.
+    pub inputs: (usize, usize),
+    /// Checks the inputs' types and the arguments as a whole, and gives the result's type.
+    pub(crate) result: Typing,
+    /// Does the step for one sample. The canvas starts at the first input.
+    pub(crate) trace: fn(&Args, &mut Canvas),
+    /// The code of an operator that is one shader, which gets its arguments as `params`.
+    pub(crate) body: Option<(Family, &'static str)>,
+    pub(crate) clamps: bool,
+    /// The other shaders that `trace` may call.
+    pub(crate) uses: &'static [Shader],
+    /// Whether it mixes samples, and so draws once for the whole batch.
+    pub(crate) mixes: bool,
 }
 
-/// The type of a sample's field or a step's result.
-#[derive(Debug, Clone)]
-pub(crate) enum Type {
-    /// A file's bytes.
-    Encoded,
-    Label,
-    Image(Image),
-    /// An image in its final type and layout.
-    Tensor {
-        image: Image,
-        layout: Layout,
-        table: Table,
-    },
-}
-
-/// 8-bit RGB pixels.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Image {
-    /// Known only if it is the same for every sample.
-    pub size: Option<Size>,
-    /// Whether its decode step applies the EXIF orientation.
-    pub upright: bool,
-}
-
-impl Type {
-    pub fn describe(&self) -> &'static str {
-        match self {
-            Self::Encoded => "an encoded file",
-            Self::Label => "a label",
-            Self::Image(_) => "a decoded image",
-            Self::Tensor { .. } => "a normalised tensor",
+impl Operator {
+    /// Unless it is told otherwise, an operator keeps its image's type and size, and calls its own shader.
+    pub(crate) const fn new(name: &'static str, doc: &'static str, reference: &'static str) -> Self {
+        Self {
+            name,
+            doc,
+            reference,
+            params: &[],
+            inputs: (1, 1),
+            result: |_, inputs| inputs[0].image().map(Type::Image),
+            trace: |args, canvas| canvas.call_own(args),
+            body: None,
+            clamps: true,
+            uses: &[],
+            mixes: false,
         }
     }
 
-    /// The input of an operator that works on pixels.
-    pub fn image(&self) -> Result<Image, Problem> {
-        let fix = match self {
-            Self::Image(image) => return Ok(*image),
-            Self::Encoded => "put a decode step before it",
-            Self::Label => "name an image step in its inputs",
-            Self::Tensor { .. } => "move it before crop_mirror_normalize",
-        };
-        Err(Problem::new(format!("it needs a decoded image, but its input is {}", self.describe()), fix))
+    pub(crate) const fn params(self, params: &'static [Param]) -> Self {
+        Self { params, ..self }
+    }
+
+    pub(crate) const fn inputs(self, fewest: usize, most: usize) -> Self {
+        Self { inputs: (fewest, most), ..self }
+    }
+
+    pub(crate) const fn code(self, family: Family, code: &'static str) -> Self {
+        Self { body: Some((family, code)), ..self }
+    }
+
+    /// Lets floats leave the range from 0 to 1.
+    pub(crate) const fn unclamped(self) -> Self {
+        Self { clamps: false, ..self }
+    }
+
+    pub(crate) const fn result(self, result: Typing) -> Self {
+        Self { result, ..self }
+    }
+
+    pub(crate) const fn needs_levels(self) -> Self {
+        self.result(|_, inputs| inputs[0].image_with_levels().map(Type::Image))
+    }
+
+    pub(crate) const fn trace(self, uses: &'static [Shader], trace: fn(&Args, &mut Canvas)) -> Self {
+        Self { uses, trace, ..self }
+    }
+
+    /// Its own shader, for operators that are built on it.
+    pub(crate) const fn shader(&self) -> Shader {
+        let (family, code) = self.body.expect("the operator has code");
+        Shader { name: self.name, family, fields: Fields::Params(self.params), code, clamps: self.clamps, types: (None, None) }
     }
 }

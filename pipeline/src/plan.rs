@@ -1,23 +1,26 @@
-//! A checked pipeline: the tensors that it yields, and what it does to each sample.
+//! A checked pipeline, and the tensors that it yields.
 
 use prost::Message;
 
 use crate::{
-    Action, DType, Layout, Pipeline, PipelineError, Place, SampleKey, Size, Table,
-    args::Args,
+    DType, Layout, Operator, Pipeline, PipelineError, Place, Routine, Size, Table,
     error::Problem,
     format,
-    graph::{self, Graph},
+    graph::{self, Graph, Input},
     limits,
-    operator::{Image, Type},
+    types::Type,
 };
 
 /// The name under which clients hand out the samples' rows in the manifest.
 const IDS: &str = "ids";
+const FIELD_PREFIX: &str = "field:";
 
 #[derive(Debug, Clone)]
 pub struct Plan {
-    outputs: Vec<PlannedOutput>,
+    pub(crate) graph: Graph,
+    pub(crate) outputs: Vec<PlannedOutput>,
+    /// Where each output comes from.
+    pub(crate) origins: Vec<Input>,
     digest: [u8; 32],
 }
 
@@ -26,7 +29,7 @@ pub struct Plan {
 pub struct PlannedOutput {
     pub name: String,
     pub dtype: DType,
-    /// The shape of one sample; a batch adds a leading axis.
+    /// The shape of one sample, with 0 for a length that varies. A batch adds a leading axis.
     pub shape: Vec<usize>,
     pub content: Content,
 }
@@ -35,50 +38,69 @@ pub struct PlannedOutput {
 pub enum Content {
     /// The sample's class index.
     Label,
+    /// The bytes of the sample's extra field with this name.
+    Field(String),
     Image(ImageOutput),
+    /// Numbers that the engine works out on the host, such as soft labels.
+    Computed,
 }
 
-/// An output that the engine computes from the sample's image.
 #[derive(Debug, Clone)]
 pub struct ImageOutput {
-    pub size: Size,
     pub layout: Layout,
-    /// Whether the actions apply to the image as its EXIF tag turns it, or as it is stored.
-    pub upright: bool,
-    /// Turns the 8-bit pixels into the declared type. Without it, they are the result.
+    /// If present, the output can travel as 8-bit pixels, which this turns into the declared type.
     pub table: Option<Table>,
-    /// Each step's index in the pipeline, which keys its draws, and its arguments.
-    steps: Vec<(usize, Args)>,
+}
+
+/// A step as people are shown it.
+#[derive(Debug, Clone)]
+pub struct PlannedStep {
+    pub place: Place,
+    pub operator: &'static Operator,
+    /// Its result's type and shape, such as `u8[?, ?, 3]`.
+    pub result: String,
 }
 
 impl Plan {
-    /// Checks a pipeline. Whatever passes can run on any image.
+    /// Checks a pipeline, before any sample is read.
     pub fn new(pipeline: &Pipeline) -> Result<Self, PipelineError> {
         format::check_version(pipeline.version)?;
         format::check_size(pipeline.encoded_len())?;
         check_settings(pipeline).map_err(|problem| problem.at(Place::Pipeline))?;
-        let graph = Graph::new(&pipeline.steps)?;
+        let graph = Graph::new(pipeline)?;
 
-        let mut outputs: Vec<PlannedOutput> = Vec::new();
+        let (mut outputs, mut origins) = (Vec::new(), Vec::new());
         for (index, output) in pipeline.outputs.iter().enumerate() {
             let name = if output.name.is_empty() { format!("output_{index}") } else { output.name.clone() };
-            let planned = plan_output(&graph, name.clone(), &output.from);
-            let planned = planned.and_then(|planned| check_fits(planned, &outputs));
-            outputs.push(planned.map_err(|problem| problem.at(Place::Output(name)))?);
+            let at = |problem: Problem| problem.at(Place::Output(name.clone()));
+            let (planned, origin) = plan_output(&graph, name.clone(), &output.from).map_err(at)?;
+            outputs.push(check_fits(planned, &outputs).map_err(at)?);
+            origins.push(origin);
         }
-        Ok(Self { outputs, digest: digest(pipeline) })
+        Ok(Self { graph, outputs, origins, digest: digest(pipeline) })
     }
 
     pub fn outputs(&self) -> &[PlannedOutput] {
         &self.outputs
     }
 
-    /// The outputs that the engine computes, in order.
-    pub fn image_outputs(&self) -> impl Iterator<Item = &ImageOutput> {
-        self.outputs.iter().filter_map(|output| match &output.content {
-            Content::Image(image) => Some(image),
-            Content::Label => None,
-        })
+    pub fn steps(&self) -> impl Iterator<Item = PlannedStep> {
+        let shown = |step: &graph::CheckedStep| PlannedStep {
+            place: step.place.clone(),
+            operator: step.args.operator,
+            result: step.result.to_string(),
+        };
+        self.graph.steps.iter().map(shown)
+    }
+
+    /// All the code that the steps may call.
+    pub fn routines(&self) -> &[Routine] {
+        &self.graph.routines
+    }
+
+    /// Whether a step mixes samples. Row `i` of a batch of `n` is then traced with row `n - 1 - i`.
+    pub fn mixes_samples(&self) -> bool {
+        self.graph.steps.iter().any(|step| step.args.operator.mixes)
     }
 
     /// Identifies the steps and outputs. Origins, and the settings that a job may override, do not count.
@@ -88,23 +110,13 @@ impl Plan {
 }
 
 impl PlannedOutput {
-    /// The number of elements in one sample.
+    /// The number of elements in one sample, or 0 if that varies.
     pub fn elements(&self) -> usize {
         self.shape.iter().product()
     }
-}
 
-impl ImageOutput {
-    /// What to do to one sample, whose decoded image has this `size`.
-    pub fn actions(&self, key: SampleKey, mut size: Size) -> Vec<Action> {
-        let mut actions = Vec::new();
-        for (index, args) in &self.steps {
-            for action in (args.operator.actions)(&mut args.for_sample(key, *index), size) {
-                size = action.size_after(size);
-                actions.push(action);
-            }
-        }
-        actions
+    pub fn varies(&self) -> bool {
+        self.elements() == 0
     }
 }
 
@@ -121,33 +133,30 @@ fn check_settings(pipeline: &Pipeline) -> Result<(), Problem> {
     }
 }
 
-fn plan_output(graph: &Graph, name: String, from: &str) -> Result<PlannedOutput, Problem> {
-    let source = if from.is_empty() { graph::before(graph.nodes.len()) } else { graph.resolve(from)? };
-    let (Image { size, upright }, layout, table) = match graph.type_of(source) {
-        Type::Encoded => {
-            return Err(Problem::new("it is an encoded file", "take it from a step after decode"));
-        }
-        Type::Label => {
-            return Ok(PlannedOutput { name, dtype: DType::I64, shape: Vec::new(), content: Content::Label });
-        }
-        Type::Image(image) => (*image, Layout::Hwc, None),
-        Type::Tensor { image, layout, table } => (*image, *layout, Some(table).filter(|t| !t.is_identity())),
-    };
-    let size = size.ok_or_else(|| {
-        Problem::new("its size differs from sample to sample", "add a crop, or a resize with a size")
-    })?;
-    if size.width.max(size.height) > limits::SIDE {
-        let cause = format!("it is {}×{} pixels", size.width, size.height);
-        return Err(Problem::new(cause, format!("keep each side within {}", limits::SIDE)));
+fn plan_output(graph: &Graph, name: String, from: &str) -> Result<(PlannedOutput, Input), Problem> {
+    if let Some(field) = from.strip_prefix(FIELD_PREFIX) {
+        let content = Content::Field(field.to_owned());
+        return Ok((PlannedOutput { name, dtype: DType::U8, shape: vec![0], content }, Input::Image));
     }
-    let steps =
-        graph.chain(source)?.into_iter().map(|index| (index, graph.nodes[index].args.clone())).collect();
-    Ok(PlannedOutput {
-        name,
-        dtype: table.map_or(DType::U8, Table::dtype),
-        shape: layout.shape(size),
-        content: Content::Image(ImageOutput { size, layout, upright, table: table.cloned(), steps }),
-    })
+    let origin = if from.is_empty() { graph::before(graph.steps.len()) } else { graph.resolve(from)? };
+    let (dtype, shape, content) = match graph.type_of(origin) {
+        Type::Encoded => return Err(Problem::new("it is an encoded file", "take it from a step after decode")),
+        Type::Label => (DType::I64, Vec::new(), Content::Label),
+        Type::Computed { dtype, shape } => (*dtype, shape.clone(), Content::Computed),
+        result @ (Type::Image(image) | Type::Tabulated(image, _)) => {
+            let size = image.size.unwrap_or(Size { width: 0, height: 0 });
+            if size.width.max(size.height) > limits::SIDE {
+                let cause = format!("it is {}×{} pixels", size.width, size.height);
+                return Err(Problem::new(cause, format!("keep each side within {}", limits::SIDE)));
+            }
+            let table = match result {
+                Type::Tabulated(_, table) if !table.is_identity() => Some(table.clone()),
+                _ => None,
+            };
+            (image.format.dtype, image.format.shape(size), Content::Image(ImageOutput { layout: image.format.layout, table }))
+        }
+    };
+    Ok((PlannedOutput { name, dtype, shape, content }, origin))
 }
 
 /// Checks that `output` can stand beside the `earlier` ones.
@@ -171,7 +180,7 @@ fn check_fits(output: PlannedOutput, earlier: &[PlannedOutput]) -> Result<Planne
 
 fn digest(pipeline: &Pipeline) -> [u8; 32] {
     let mut essence =
-        Pipeline { steps: pipeline.steps.clone(), outputs: pipeline.outputs.clone(), ..Pipeline::default() };
+        Pipeline { steps: pipeline.steps.clone(), outputs: pipeline.outputs.clone(), variables: pipeline.variables.clone(), ..Pipeline::default() };
     essence.steps.iter_mut().for_each(|step| step.origin.clear());
     blake3::hash(&essence.encode_to_vec()).into()
 }

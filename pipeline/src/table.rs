@@ -2,35 +2,26 @@
 //!
 //! Workers send the 8-bit pixels, and whoever looks them up gets the declared tensor's exact bytes.
 
-use half::f16;
-
 use crate::{DType, Layout};
 
 const CHANNELS: usize = 3;
 const LEVELS: usize = 256;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Table {
     dtype: DType,
+    /// As kernels see them, before they are rounded to `dtype`.
+    pub(crate) values: Vec<f32>,
     bytes: Vec<u8>,
 }
 
 impl Table {
     /// Tabulates `value(channel, level)`, rounded to the nearest `dtype`.
     pub(crate) fn new(dtype: DType, value: impl Fn(usize, u8) -> f32) -> Self {
-        let mut bytes = Vec::with_capacity(CHANNELS * LEVELS * dtype.size());
-        for channel in 0..CHANNELS {
-            for level in 0..=u8::MAX {
-                let value = value(channel, level);
-                match dtype {
-                    DType::U8 => bytes.push(value.round_ties_even() as u8),
-                    DType::I64 => bytes.extend((value.round_ties_even() as i64).to_le_bytes()),
-                    DType::F16 => bytes.extend(f16::from_f32(value).to_le_bytes()),
-                    DType::F32 => bytes.extend(value.to_le_bytes()),
-                }
-            }
-        }
-        Self { dtype, bytes }
+        let values: Vec<_> = (0..CHANNELS * LEVELS).map(|index| value(index / LEVELS, index as u8)).collect();
+        let mut bytes = Vec::new();
+        values.iter().for_each(|&value| dtype.push(f64::from(value) - dtype.bias(), &mut bytes));
+        Self { dtype, values, bytes }
     }
 
     pub fn dtype(&self) -> DType {
@@ -52,11 +43,10 @@ impl Table {
     /// If `out` does not have room for exactly one element per byte of `pixels`.
     pub fn look_up(&self, layout: Layout, pixels: &[u8], out: &mut [u8]) {
         assert_eq!(pixels.len() * self.dtype.size(), out.len());
-        match self.dtype {
-            DType::U8 => self.look_up_as::<1>(layout, pixels, out),
-            DType::F16 => self.look_up_as::<2>(layout, pixels, out),
-            DType::F32 => self.look_up_as::<4>(layout, pixels, out),
-            DType::I64 => self.look_up_as::<8>(layout, pixels, out),
+        match self.dtype.size() {
+            1 => self.look_up_as::<1>(layout, pixels, out),
+            2 => self.look_up_as::<2>(layout, pixels, out),
+            _ => self.look_up_as::<4>(layout, pixels, out),
         }
     }
 

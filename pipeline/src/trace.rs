@@ -1,0 +1,141 @@
+//! What a plan does to one sample, or to two that it mixes, once every random draw is made.
+
+use crate::{
+    Action, Content, Format, Plan, SampleKey, Size, WHEN,
+    canvas::{Canvas, Traced},
+    graph::Input,
+    types::Type,
+};
+
+/// The type in which outputs with a table leave the engine.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Delivery {
+    /// 8-bit pixels in the declared layout, for a receiver that applies the table itself.
+    Compact,
+    Declared,
+}
+
+/// A sample, as far as its header tells.
+#[derive(Debug, Clone, Copy)]
+pub struct Source {
+    pub key: SampleKey,
+    pub stored_size: Size,
+    pub upright_size: Size,
+    pub label: Option<i64>,
+}
+
+/// An index into [`Trace::nodes`].
+pub type NodeId = usize;
+
+/// An image. Its inputs come before it.
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub op: Op,
+    pub size: Size,
+    pub format: Format,
+    /// Whether it is a step's result, and not just on the way to one.
+    pub ends_step: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Op {
+    Decode { source: usize, upright: bool },
+    Move { input: NodeId, action: Action },
+    Call { input: NodeId, call: Call },
+    /// `tabulate` makes a list from the input's histograms, and `look_up` is called with that.
+    Remap { input: NodeId, tabulate: Call, look_up: Call },
+}
+
+impl Op {
+    pub fn inputs(&self) -> impl Iterator<Item = NodeId> {
+        let inputs = match self {
+            Self::Decode { .. } => [None, None],
+            Self::Move { input, .. } | Self::Remap { input, .. } => [Some(*input), None],
+            Self::Call { input, call } => [Some(*input), call.other],
+        };
+        inputs.into_iter().flatten()
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Call {
+    /// An index into [`Plan::routines`].
+    pub routine: usize,
+    /// The bits of its `params`.
+    pub words: Vec<u32>,
+    pub list: Vec<f32>,
+    pub seed: u32,
+    pub other: Option<NodeId>,
+}
+
+#[derive(Debug, Clone)]
+pub enum TracedOutput {
+    Image { node: NodeId, format: Format },
+    Computed { bytes: Vec<u8>, shape: Vec<usize> },
+}
+
+/// It holds every step's nodes, also those that no output needs for this sample.
+#[derive(Debug, Clone)]
+pub struct Trace {
+    pub nodes: Vec<Node>,
+    /// For each source, the plan's image and computed outputs.
+    pub outputs: Vec<Vec<TracedOutput>>,
+}
+
+impl Plan {
+    /// Traces one source, or two that are each other's partner in a mix. `batch` is the key of the batch's first row.
+    ///
+    /// It fails, with the index of the source and the reason, if a step cannot be applied to a sample.
+    pub fn trace(&self, sources: &[Source], batch: SampleKey, delivery: Delivery) -> Result<Trace, (usize, String)> {
+        let mut nodes: Vec<Node> = Vec::new();
+        let mut results = vec![vec![Traced::Raw; self.graph.steps.len()]; sources.len()];
+        let value = |results: &[Traced], input: Input| match input {
+            Input::Step(index) => results[index].clone(),
+            Input::Image | Input::Label => Traced::Raw,
+        };
+        for &index in &self.graph.order {
+            let step = &self.graph.steps[index];
+            for (sample, source) in sources.iter().enumerate() {
+                let inputs: Vec<_> = step.inputs.iter().map(|&input| value(&results[sample], input)).collect();
+                let partner = value(&results[sources.len() - 1 - sample], step.inputs[0]);
+                let size = inputs[0].node().map_or(source.upright_size, |node| nodes[node].size);
+                let args = step.args.for_sample(if step.args.operator.mixes { batch } else { source.key }, size);
+                let mut canvas = Canvas::new(&mut nodes, &self.graph.routines, step, (sample, sources), &inputs, partner);
+                if args.flag(WHEN.name) {
+                    (step.args.operator.trace)(&args, &mut canvas);
+                }
+                let result = canvas.finish().map_err(|cause| (sample, format!("{}: {cause}", step.place)))?;
+                result.node().inspect(|&node| nodes[node].ends_step = true);
+                results[sample][index] = result;
+            }
+        }
+
+        let mut outputs = Vec::new();
+        for results in &results {
+            let prepared = self.outputs.iter().zip(&self.origins);
+            let prepared = prepared.filter(|(output, _)| matches!(output.content, Content::Image(_) | Content::Computed));
+            let traced = prepared.map(|(output, &origin)| match (self.graph.type_of(origin), value(results, origin)) {
+                (Type::Image(image), Traced::Image { node, .. }) => TracedOutput::Image { node, format: image.format },
+                (Type::Tabulated(image, table), Traced::Image { node, .. }) => {
+                    // Whoever applies the table gets the same bytes, which the step's own formula would not promise.
+                    let input = nodes[node].op.inputs().next().expect("a tabulated step ends in a call");
+                    let Input::Step(step) = origin else { unreachable!("only steps are tabulated") };
+                    if delivery == Delivery::Compact || table.is_identity() {
+                        return TracedOutput::Image { node: input, format: Format { dtype: nodes[input].format.dtype, ..image.format } };
+                    }
+                    let call = Call { routine: self.graph.steps[step].look_up(), list: table.values.clone(), ..Call::default() };
+                    nodes.push(Node { op: Op::Call { input, call }, ..nodes[node] });
+                    TracedOutput::Image { node: nodes.len() - 1, format: image.format }
+                }
+                (_, Traced::Numbers(numbers)) => {
+                    let mut bytes = Vec::with_capacity(numbers.len() * output.dtype.size());
+                    numbers.iter().for_each(|&number| output.dtype.push(number, &mut bytes));
+                    TracedOutput::Computed { bytes, shape: output.shape.clone() }
+                }
+                _ => unreachable!("steps give values of their declared types"),
+            });
+            outputs.push(traced.collect());
+        }
+        Ok(Trace { nodes, outputs })
+    }
+}
