@@ -31,6 +31,7 @@ pub(crate) struct Fetcher {
     preparer: Preparer,
     batch_size: usize,
     on_error: OnError,
+    mixes_samples: bool,
 }
 
 /// A job as a coordinator has opened it.
@@ -58,6 +59,7 @@ impl Fetcher {
             preparer: Preparer::new(pipeline, &spec.plan, spec.seed, options, Some(usual)),
             batch_size,
             on_error: spec.on_error,
+            mixes_samples: spec.plan.mixes_samples(),
         }
     }
 
@@ -99,7 +101,14 @@ impl Fetcher {
             if attempt == SUBSTITUTE_ATTEMPTS {
                 return Err(Error::NoSubstitute(batch.bad_samples.swap_remove(0)).into());
             }
-            order.rows = self.substitutes(job, order.epoch, positions, attempt).await?;
+            let substitutes = self.substitutes(job, order.epoch, positions, attempt).await?;
+            if self.mixes_samples {
+                // A row's partner is known by its place, so the whole batch is prepared again.
+                places.iter().zip(substitutes).for_each(|(&place, row)| order.rows[place] = row);
+                places = (0..rows).collect();
+            } else {
+                order.rows = substitutes;
+            }
         }
         Ok(self.preparer.look_up(batch).await?)
     }

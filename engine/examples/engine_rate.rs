@@ -40,6 +40,10 @@ impl Samples for Batch {
         SampleKey { position: (self.first + index) as u64, ..SampleKey::default() }
     }
 
+    fn label(&self, _: usize) -> Option<i64> {
+        Some(0)
+    }
+
     fn size(&self, index: usize) -> u64 {
         self.file(index).1
     }
@@ -68,7 +72,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let files: Arc<[_]> = files.into();
 
     let engine = Engine::new(EngineOptions::default())?;
-    let program = engine.compile(Plan::new(&parse(&fs::read(pipeline)?)?)?, Delivery::Compact)?;
+    let program = engine.program(Plan::new(&parse(&fs::read(pipeline)?)?)?, Delivery::Compact);
     let mut batches = (0..)
         .step_by(count)
         .map(|first| engine.run(program.clone(), Arc::new(Batch { files: files.clone(), first, count })));

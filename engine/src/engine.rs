@@ -6,8 +6,8 @@ use feedmill_pipeline::Plan;
 use tokio::sync::oneshot;
 
 use crate::{
-    AdapterSummary, Delivery, EngineError, EngineOptions, JpegDecoder, Prepared, Program, SampleError,
-    Samples, Stats,
+    AdapterSummary, Delivery, EngineError, EngineOptions, Fusion, JpegDecoder, Prepared, Program,
+    SampleError, Samples, Stats,
     budget::Budget,
     gpu::{Gpu, PARCEL_BYTES},
     jpeg,
@@ -37,7 +37,7 @@ impl Engine {
                 return Err(EngineError::TooLittleMemory { name, bytes, least: LEAST_MEMORY });
             }
         }
-        // A quarter each for files, decoded images, parcels on their way, and idle transfer buffers.
+        // About a quarter each for files, decoded images, parcels on their way, and idle transfer buffers.
         let quarter = options.host_memory / 4;
         let gpu = Gpu::open(&options, quarter)?;
         let use_shaders = match options.jpeg_decoder {
@@ -51,7 +51,8 @@ impl Engine {
             Threads::start((cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES)).map_err(
                 |error| EngineError::Open { adapter: gpu.adapter().to_string(), cause: error.to_string() },
             )?;
-        let resources = Resources { gpu, jpeg, files: Budget::new(quarter), pixels: Budget::new(quarter) };
+        let (files, pixels) = (Budget::new(quarter / 4 * 3), [quarter, quarter / 4].map(Budget::new));
+        let resources = Resources { gpu, jpeg, files, pixels };
         Ok(Self { resources: Arc::new(resources), threads: Arc::new(threads), cores })
     }
 
@@ -68,12 +69,25 @@ impl Engine {
         self.resources.gpu.stats().clone()
     }
 
-    /// Generates the plan's kernels. It blocks while those that are new to this engine compile.
-    pub fn compile(&self, plan: Plan, delivery: Delivery) -> Result<Arc<Program>, EngineError> {
-        Program::compile(&self.resources.gpu, plan, delivery).map(Arc::new)
+    /// A program for this engine. Each of its kernels is compiled when a sample first needs it.
+    pub fn program(&self, plan: Plan, delivery: Delivery) -> Arc<Program> {
+        self.program_with(plan, delivery, Fusion::On)
+    }
+
+    pub fn program_with(&self, plan: Plan, delivery: Delivery, fusion: Fusion) -> Arc<Program> {
+        Arc::new(Program::new(plan, delivery, fusion))
+    }
+
+    /// Compiles the kernels that ordinary photos will need, and gives their number. It blocks meanwhile.
+    pub fn compile(&self, program: &Program) -> Result<usize, EngineError> {
+        let variants = program.likely_variants();
+        variants.iter().try_for_each(|&variant| program.kernel(&self.resources.gpu, variant).map(drop))?;
+        Ok(variants.len())
     }
 
     /// Starts preparing a batch at once, and gives one result per sample, in order.
+    ///
+    /// Where the plan mixes samples, one whose partner fails is mixed with itself.
     ///
     /// Concurrent calls share submissions. Dropping the future abandons the samples that have not been started.
     pub fn run(
@@ -81,9 +95,10 @@ impl Engine {
         program: Arc<Program>,
         samples: Arc<dyn Samples>,
     ) -> impl Future<Output = Result<Vec<Result<Prepared, SampleError>>, EngineError>> + Send + use<> {
-        let count = samples.count();
+        let group = if program.plan().mixes_samples() { 2 } else { 1 };
+        let count = samples.count().div_ceil(group);
         // Small batches are spread over the cores for latency, but not so thinly that parcels become tiny.
-        let chunk = count.div_ceil(self.cores.min(8)).clamp(1, CHUNK);
+        let chunk = count.div_ceil(self.cores.min(8)).clamp(1, CHUNK / group);
         let start_chunk = |first: usize| {
             let (reply, result) = oneshot::channel();
             let (resources, program, samples) = (self.resources.clone(), program.clone(), samples.clone());
@@ -103,7 +118,8 @@ impl Engine {
             for chunk in chunks {
                 results.extend(chunk.await.map_err(|_| EngineError::Panicked)??);
             }
-            Ok(results)
+            results.sort_by_key(|&(index, _)| index);
+            Ok(results.into_iter().map(|(_, result)| result).collect())
         }
     }
 }

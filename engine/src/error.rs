@@ -39,6 +39,33 @@ pub enum SampleError {
     Unreadable(ReadError),
     #[error(transparent)]
     Undecodable(#[from] DecodeError),
+    /// The file is fine, but a step cannot be applied to it, so skipping it would hide a fault of the pipeline.
+    #[error("{0}")]
+    Unfit(String),
+}
+
+/// Stops the work on one sample, or on all.
+pub(crate) enum Failure {
+    Sample(SampleError),
+    Engine(EngineError),
+}
+
+impl From<SampleError> for Failure {
+    fn from(error: SampleError) -> Self {
+        Self::Sample(error)
+    }
+}
+
+impl From<DecodeError> for Failure {
+    fn from(error: DecodeError) -> Self {
+        Self::Sample(error.into())
+    }
+}
+
+impl From<EngineError> for Failure {
+    fn from(error: EngineError) -> Self {
+        Self::Engine(error)
+    }
 }
 
 /// A decoder's verdict on a file. It is the same on every worker.
@@ -56,9 +83,7 @@ pub enum DecodeError {
         limits::PIXELS
     )]
     TooManyPixels { width: u32, height: u32 },
-    #[error(
-        "the pipeline enlarges the image to {width}×{height} pixels between two resizes, which is too many"
-    )]
+    #[error("the pipeline enlarges the image to {width}×{height} pixels, which is too many")]
     EnlargedTooFar { width: u32, height: u32 },
     #[error("the image's header gives it no pixels")]
     NoPixels,

@@ -20,7 +20,7 @@ impl Engine {
     /// Decodes, resizes and crops a built-in JPEG, and compares the result with Pillow's.
     pub fn known_answer_test(&self) -> Result<(), EngineError> {
         let plan = parse(PIPELINE.as_bytes()).and_then(|pipeline| Plan::new(&pipeline));
-        let program = self.compile(plan.expect("the built-in pipeline is valid"), Delivery::Compact)?;
+        let program = self.program(plan.expect("the built-in pipeline is valid"), Delivery::Compact);
         let fallbacks = self.stats().fallbacks;
         let samples = Arc::new(InMemory(vec![(SampleKey::default(), picture())]));
         let prepared = pollster::block_on(self.run(program, samples))?.remove(0);

@@ -21,8 +21,10 @@ mod threads;
 
 pub use engine::Engine;
 pub use error::{DecodeError, EngineError, SampleError};
+pub use feedmill_pipeline::Delivery;
 pub use gpu::{AdapterSummary, adapters};
 pub use options::{EngineOptions, JpegDecoder};
-pub use program::{Delivery, Program};
+pub use program::{Explanation, Program, explain};
+pub use render::Fusion;
 pub use samples::{InMemory, Prepared, ReadError, Samples};
 pub use stats::Stats;

@@ -9,6 +9,13 @@ pub const FILE_BYTES: u64 = 1 << 30;
 pub const SIDE: u32 = 65_500;
 pub const PIXELS: u64 = 1 << 28;
 
+/// For an image that a pipeline makes.
+pub(crate) fn check_enlarged(size: Size) -> Result<(), DecodeError> {
+    check_size(size)
+        .map(drop)
+        .map_err(|_| DecodeError::EnlargedTooFar { width: size.width, height: size.height })
+}
+
 pub(crate) fn check_size(size: Size) -> Result<Size, DecodeError> {
     match size {
         _ if size.pixels() == 0 => Err(DecodeError::NoPixels),

@@ -1,45 +1,100 @@
-//! A plan with the kernels that it needs on one device.
+//! A plan with the kernels that it has needed on one device.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
-use feedmill_pipeline::{ImageOutput, Plan};
+use feedmill_pipeline::{Content, Delivery, Plan, SampleKey, Size, Source};
+use image::metadata::Orientation;
+use parking_lot::RwLock;
 
 use crate::{
-    EngineError,
+    EngineError, Fusion,
     gpu::{Gpu, Kernel},
-    render::{self, Format, Store},
+    render::{Schedule, Variant},
 };
 
-/// The type in which image outputs leave the engine.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Delivery {
-    /// 8-bit pixels in the declared layout, for a receiver that applies the output's table itself.
-    Compact,
-    Declared,
-}
+/// Enough draws to meet all but the rarest combinations of steps.
+const TRIAL_SAMPLES: u64 = 512;
+const TRIAL_SIZES: [Size; 2] = [Size { width: 500, height: 375 }, Size { width: 333, height: 500 }];
 
 pub struct Program {
     plan: Plan,
-    /// Writes the images between two resampling passes.
-    pub(crate) resample: Arc<Kernel>,
-    stores: Vec<Store>,
+    pub(crate) delivery: Delivery,
+    pub(crate) fusion: Fusion,
+    kernels: RwLock<HashMap<Variant, Arc<Kernel>>>,
+}
+
+/// What the compiler makes of a plan.
+#[derive(Debug, Clone)]
+pub struct Explanation {
+    /// The stages of one 500×375 photo, or of two that are mixed. Other draws may give other stages.
+    pub stages: Vec<String>,
+    /// The name and the WGSL of each kernel that ordinary photos need, apart from the decoder's.
+    pub kernels: Vec<(String, String)>,
+}
+
+/// It needs no device.
+pub fn explain(plan: Plan, delivery: Delivery, fusion: Fusion) -> Explanation {
+    let program = Program::new(plan, delivery, fusion);
+    let sources =
+        program.likely_variants().into_iter().map(|variant| variant.source(program.plan.routines()));
+    Explanation {
+        stages: (0..TRIAL_SAMPLES)
+            .step_by(2)
+            .find_map(|position| program.try_out(position, |schedule| schedule.describe()))
+            .unwrap_or_default(),
+        kernels: sources.map(|source| (source.name, source.text)).collect(),
+    }
 }
 
 impl Program {
-    pub(crate) fn compile(gpu: &Gpu, plan: Plan, delivery: Delivery) -> Result<Self, EngineError> {
-        let stores = plan.image_outputs().map(|output| {
-            let table = output.table.as_ref().filter(|_| delivery == Delivery::Declared);
-            Store::compile(gpu, output.layout, table)
-        });
-        let stores = stores.collect::<Result<_, _>>()?;
-        Ok(Self { resample: render::compile(gpu, Format::Words)?, stores, plan })
+    pub(crate) fn new(plan: Plan, delivery: Delivery, fusion: Fusion) -> Self {
+        Self { plan, delivery, fusion, kernels: RwLock::default() }
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    pub(crate) fn outputs(&self) -> impl Iterator<Item = (&ImageOutput, &Store)> {
-        self.plan.image_outputs().zip(&self.stores)
+    pub(crate) fn has_outputs(&self) -> bool {
+        self.plan
+            .outputs()
+            .iter()
+            .any(|output| matches!(output.content, Content::Image(_) | Content::Computed))
+    }
+
+    pub(crate) fn kernel(&self, gpu: &Gpu, variant: Variant) -> Result<Arc<Kernel>, EngineError> {
+        if let Some(kernel) = self.kernels.read().get(&variant) {
+            return Ok(kernel.clone());
+        }
+        let kernel = gpu.compile(variant.source(self.plan.routines()))?;
+        self.kernels.write().insert(variant, kernel.clone());
+        Ok(kernel)
+    }
+
+    pub(crate) fn likely_variants(&self) -> Vec<Variant> {
+        let mut variants = Vec::new();
+        for position in 0..TRIAL_SAMPLES {
+            self.try_out(position, |schedule| {
+                for variant in schedule.variants() {
+                    variants.extend((!variants.contains(&variant)).then_some(variant));
+                }
+            });
+        }
+        variants
+    }
+
+    /// Looks at the schedule of an imagined photo, unless the plan refuses that.
+    fn try_out<T>(&self, position: u64, look: impl FnOnce(&Schedule) -> T) -> Option<T> {
+        let size = TRIAL_SIZES[position as usize % TRIAL_SIZES.len()];
+        let source = |seed| Source {
+            key: SampleKey { seed, epoch: 0, position },
+            stored_size: size,
+            upright_size: size,
+            label: Some(0),
+        };
+        let sources: Vec<_> = (0..=self.plan.mixes_samples().into()).map(source).collect();
+        let trace = self.plan.trace(&sources, sources[0].key, self.delivery).ok()?;
+        let stored = vec![(size, Orientation::NoTransforms); sources.len()];
+        Some(look(&Schedule::new(&trace, self.plan.routines(), &stored, self.fusion).ok()?))
     }
 }

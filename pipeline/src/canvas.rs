@@ -4,9 +4,7 @@ use std::rc::Rc;
 
 use crate::{
     Action, Call, Family, Field, Format, Node, NodeId, Op, Param, ParamKind, Routine, Size, Source,
-    args::Args,
-    graph::CheckedStep,
-    shader::Shader,
+    args::Args, graph::CheckedStep, shader::Shader,
 };
 
 /// Reads a list of 256 entries for each channel.
@@ -64,7 +62,17 @@ impl<'a> Canvas<'a> {
         inputs: &'a [Traced],
         partner: Traced,
     ) -> Self {
-        Self { nodes, routines, step, sample, sources, inputs, partner, value: inputs[0].clone(), failure: None }
+        Self {
+            nodes,
+            routines,
+            step,
+            sample,
+            sources,
+            inputs,
+            partner,
+            value: inputs[0].clone(),
+            failure: None,
+        }
     }
 
     pub fn finish(self) -> Result<Traced, String> {
@@ -129,9 +137,14 @@ impl<'a> Canvas<'a> {
     /// A call of one of the operator's shaders, with its fields' values one after the other.
     pub fn prepare(&self, shader: &Shader, values: &[f64]) -> Call {
         let routine = self.step.routine(shader.name);
-        let kinds = self.routines[routine].fields.iter().flat_map(|field| std::iter::repeat_n(field.is_integer, field.len));
+        let kinds = self.routines[routine]
+            .fields
+            .iter()
+            .flat_map(|field| std::iter::repeat_n(field.is_integer, field.len));
         debug_assert_eq!(kinds.clone().count(), values.len(), "{}", shader.name);
-        let bits = |(is_integer, &value): (bool, &f64)| if is_integer { value as i32 as u32 } else { (value as f32).to_bits() };
+        let bits = |(is_integer, &value): (bool, &f64)| {
+            if is_integer { value as i32 as u32 } else { (value as f32).to_bits() }
+        };
         Call { routine, words: kinds.zip(values).map(bits).collect(), ..Call::default() }
     }
 
@@ -165,7 +178,9 @@ impl<'a> Canvas<'a> {
         for param @ Param { name, kind, .. } in self.step.args.operator.params {
             match (Field::of(param), kind) {
                 (Some(field), _) => values.extend(args.list(name).into_iter().cycle().take(field.len)),
-                (None, ParamKind::List(_)) => list.extend(args.list(name).into_iter().map(|number| number as f32)),
+                (None, ParamKind::List(_)) => {
+                    list.extend(args.list(name).into_iter().map(|number| number as f32))
+                }
                 (None, _) => {}
             }
         }

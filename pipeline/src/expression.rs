@@ -36,7 +36,9 @@ impl Expression {
                 (function.evaluate)(&args, draws)
             }
             // Its draws depend on its name alone, so every reader gets the same value.
-            Self::Variable(variable) => variable.1.evaluate(key, image, &mut Draws::new(key, NO_STEP, &variable.0)),
+            Self::Variable(variable) => {
+                variable.1.evaluate(key, image, &mut Draws::new(key, NO_STEP, &variable.0))
+            }
             Self::Side(side) => [image.width, image.height][*side].into(),
         }
     }
@@ -68,7 +70,12 @@ impl<'a> Parser<'a> {
                 index.ok_or_else(|| Problem::unknown("choice", text, self.choices.iter().copied()))? as f64
             }
             Some(Kind::Call(call)) => return self.descend(value, call),
-            _ => return Err(Problem::new(format!("{} is not a number", value_to_json(value)), "give a number")),
+            _ => {
+                return Err(Problem::new(
+                    format!("{} is not a number", value_to_json(value)),
+                    "give a number",
+                ));
+            }
         };
         Ok((Expression::Constant(number), Bounds { low: number, high: number, whole: number.fract() == 0.0 }))
     }
@@ -76,7 +83,11 @@ impl<'a> Parser<'a> {
     fn descend(&mut self, value: &Value, call: &Call) -> Result<(Expression, Bounds), Problem> {
         (self.calls, self.depth) = (self.calls + 1 + call.args.len() / 8, self.depth + 1);
         if self.depth > limits::NESTING || self.calls > limits::CALLS {
-            let cause = format!("expressions nest over {} deep, or make over {} calls", limits::NESTING, limits::CALLS);
+            let cause = format!(
+                "expressions nest over {} deep, or make over {} calls",
+                limits::NESTING,
+                limits::CALLS
+            );
             return Err(Problem::new(cause, "simplify them, and check that no variable reads itself"));
         }
         let parsed = if call.function == READ { self.read(&call.args) } else { self.call(value, call) };
@@ -95,19 +106,27 @@ impl<'a> Parser<'a> {
             });
         }
         let known = self.variables.keys().map(String::as_str).chain(SIDES);
-        let side = SIDES.iter().position(|side| side == name).ok_or_else(|| Problem::unknown("variable", name, known))?;
+        let side = SIDES
+            .iter()
+            .position(|side| side == name)
+            .ok_or_else(|| Problem::unknown("variable", name, known))?;
         Ok((Expression::Side(side), Bounds { low: 1.0, high: u32::MAX.into(), whole: true }))
     }
 
     fn call(&mut self, value: &Value, call: &Call) -> Result<(Expression, Bounds), Problem> {
         let function = FUNCTIONS.iter().find(|function| function.name == call.function).ok_or_else(|| {
-            Problem::unknown("function", &call.function, FUNCTIONS.iter().map(|known| known.name).chain([READ]))
+            Problem::unknown(
+                "function",
+                &call.function,
+                FUNCTIONS.iter().map(|known| known.name).chain([READ]),
+            )
         })?;
         let invalid = |fix: &str| Problem::new(format!("{} has wrong arguments", value_to_json(value)), fix);
         if !function.args.is_empty() && function.args.len() != call.args.len() {
             return Err(invalid(&format!("give [{}]", function.args.join(", "))));
         }
-        let (args, bounds): (Vec<_>, Vec<_>) = call.args.iter().map(|arg| self.parse(arg)).collect::<Result<_, _>>()?;
+        let (args, bounds): (Vec<_>, Vec<_>) =
+            call.args.iter().map(|arg| self.parse(arg)).collect::<Result<_, _>>()?;
         let bounds = (function.bounds)(&bounds).map_err(invalid)?;
         if !(bounds.high - bounds.low).is_finite() {
             return Err(invalid("keep its result finite"));

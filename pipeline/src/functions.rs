@@ -14,14 +14,20 @@ const FLAG: Bounds = Bounds { low: 0.0, high: 1.0, whole: true };
 
 impl Bounds {
     fn union(self, other: Self) -> Self {
-        Self { low: self.low.min(other.low), high: self.high.max(other.high), whole: self.whole && other.whole }
+        Self {
+            low: self.low.min(other.low),
+            high: self.high.max(other.high),
+            whole: self.whole && other.whole,
+        }
     }
 
     /// The bounds of an operation that takes its extremes at the corners.
     fn corners(args: &[Self], operation: fn(f64, f64) -> f64) -> Self {
         let (a, b) = (args[0], args[1]);
-        let values = [(a.low, b.low), (a.low, b.high), (a.high, b.low), (a.high, b.high)].map(|(a, b)| operation(a, b));
-        let (low, high) = (values.into_iter().fold(f64::MAX, f64::min), values.into_iter().fold(f64::MIN, f64::max));
+        let values = [(a.low, b.low), (a.low, b.high), (a.high, b.low), (a.high, b.high)]
+            .map(|(a, b)| operation(a, b));
+        let (low, high) =
+            (values.into_iter().fold(f64::MAX, f64::min), values.into_iter().fold(f64::MIN, f64::max));
         Self { low, high, whole: a.whole && b.whole }
     }
 
@@ -62,13 +68,20 @@ macro_rules! rounding {
             name: $name,
             doc: $doc,
             args: &["a"],
-            bounds: |args| Ok(Bounds { low: $operation(args[0].low), high: $operation(args[0].high), whole: true }),
+            bounds: |args| {
+                Ok(Bounds { low: $operation(args[0].low), high: $operation(args[0].high), whole: true })
+            },
             evaluate: |args, _| $operation(args[0]),
         }
     };
 }
 
-const fn test(name: &'static str, doc: &'static str, args: &'static [&'static str], evaluate: fn(&[f64], &mut Draws) -> f64) -> Function {
+const fn test(
+    name: &'static str,
+    doc: &'static str,
+    args: &'static [&'static str],
+    evaluate: fn(&[f64], &mut Draws) -> f64,
+) -> Function {
     Function { name, doc, args, bounds: |_| Ok(FLAG), evaluate }
 }
 
@@ -77,7 +90,11 @@ pub static FUNCTIONS: &[Function] = &[
         name: "coin",
         doc: "True with the given probability.",
         args: &["probability"],
-        bounds: |args| (args[0].low >= 0.0 && args[0].high <= 1.0).then_some(FLAG).ok_or("give a probability from 0 to 1"),
+        bounds: |args| {
+            (args[0].low >= 0.0 && args[0].high <= 1.0)
+                .then_some(FLAG)
+                .ok_or("give a probability from 0 to 1")
+        },
         evaluate: |args, draws| draws.coin(args[0]).into(),
     },
     Function {
@@ -106,7 +123,9 @@ pub static FUNCTIONS: &[Function] = &[
             bounds if bounds.whole && bounds.low.abs().max(bounds.high.abs()) < 1e15 => Ok(bounds),
             _ => Err("give whole numbers of at most 15 digits"),
         },
-        evaluate: |args, draws| draws.integer(args[0].min(args[1]) as i64, args[0].max(args[1]) as i64) as f64,
+        evaluate: |args, draws| {
+            draws.integer(args[0].min(args[1]) as i64, args[0].max(args[1]) as i64) as f64
+        },
     },
     Function {
         name: "normal",
@@ -136,7 +155,9 @@ pub static FUNCTIONS: &[Function] = &[
         name: "weighted_index",
         doc: "An index from 0, drawn with the given weights.",
         args: &[],
-        bounds: |args| match args.iter().all(|weight| weight.low >= 0.0) && args.iter().any(|weight| weight.low > 0.0) {
+        bounds: |args| match args.iter().all(|weight| weight.low >= 0.0)
+            && args.iter().any(|weight| weight.low > 0.0)
+        {
             true => Ok(Bounds { high: args.len() as f64 - 1.0, ..FLAG }),
             false => Err("give weights of 0 or more, and at least one above 0"),
         },
@@ -190,8 +211,12 @@ pub static FUNCTIONS: &[Function] = &[
     test("less", "Whether a is below b.", &["a", "b"], |args, _| (args[0] < args[1]).into()),
     test("equal", "Whether a equals b.", &["a", "b"], |args, _| (args[0] == args[1]).into()),
     test("negate", "Whether a is false or 0.", &["a"], |args, _| (args[0] == 0.0).into()),
-    test("both", "Whether a and b are true.", &["a", "b"], |args, _| (args[0] != 0.0 && args[1] != 0.0).into()),
-    test("either", "Whether a or b is true.", &["a", "b"], |args, _| (args[0] != 0.0 || args[1] != 0.0).into()),
+    test("both", "Whether a and b are true.", &["a", "b"], |args, _| {
+        (args[0] != 0.0 && args[1] != 0.0).into()
+    }),
+    test("either", "Whether a or b is true.", &["a", "b"], |args, _| {
+        (args[0] != 0.0 || args[1] != 0.0).into()
+    }),
     Function {
         name: "select",
         doc: "The second argument if the first is true, and otherwise the third.",

@@ -40,7 +40,8 @@ pub enum Filter {
 }
 
 impl Filter {
-    pub(crate) const NAMES: [&str; 7] = ["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"];
+    pub(crate) const NAMES: [&str; 7] =
+        ["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"];
     pub(crate) const ALL: [Self; 7] =
         [Self::Nearest, Self::Box, Self::Linear, Self::Hamming, Self::Cubic, Self::Lanczos, Self::Gaussian];
 }

@@ -3,13 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    CATALOGUE, Family, ParamKind, Pipeline, PipelineError, Place, Routine, Step, WHEN,
-    args::BoundArgs,
-    canvas::LOOK_UP,
-    error::Problem,
-    limits,
-    types::Type,
-    user_code,
+    CATALOGUE, Family, ParamKind, Pipeline, PipelineError, Place, Routine, Step, WHEN, args::BoundArgs,
+    canvas::LOOK_UP, error::Problem, limits, types::Type, user_code,
 };
 
 /// The fields that every sample has.
@@ -83,10 +78,9 @@ impl Graph {
     }
 
     fn bind(&self, index: usize, step: &Step, pipeline: &Pipeline) -> Result<CheckedStep, Problem> {
-        let operator = CATALOGUE
-            .iter()
-            .find(|operator| operator.name == step.op)
-            .ok_or_else(|| Problem::unknown("operator", &step.op, CATALOGUE.iter().map(|known| known.name)))?;
+        let operator = CATALOGUE.iter().find(|operator| operator.name == step.op).ok_or_else(|| {
+            Problem::unknown("operator", &step.op, CATALOGUE.iter().map(|known| known.name))
+        })?;
         let mut inputs = step.inputs.iter().map(|name| self.resolve(name)).collect::<Result<Vec<_>, _>>()?;
         if inputs.is_empty() {
             inputs.push(before(index));
@@ -94,15 +88,26 @@ impl Graph {
         let (fewest, most) = operator.inputs;
         if !(fewest..=most).contains(&inputs.len()) {
             let wanted = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
-            return Err(Problem::new(format!("it has {} inputs", inputs.len()), format!("name {wanted} in \"inputs\"")));
+            return Err(Problem::new(
+                format!("it has {} inputs", inputs.len()),
+                format!("name {wanted} in \"inputs\""),
+            ));
         }
         let args = BoundArgs::new(operator, index, step, &pipeline.variables)?;
-        Ok(CheckedStep { place: Place::step(index, step), args, inputs, result: Type::Encoded, routines: Vec::new() })
+        Ok(CheckedStep {
+            place: Place::step(index, step),
+            args,
+            inputs,
+            result: Type::Encoded,
+            routines: Vec::new(),
+        })
     }
 
     pub fn resolve(&self, name: &str) -> Result<Input, Problem> {
         let known = self.names.get(name).copied();
-        known.ok_or_else(|| Problem::unknown("step or field named", name, self.names.keys().map(String::as_str)))
+        known.ok_or_else(|| {
+            Problem::unknown("step or field named", name, self.names.keys().map(String::as_str))
+        })
     }
 
     /// Puts each step after its inputs, or gives the first step for which that cannot be done.
@@ -111,7 +116,8 @@ impl Graph {
         let mut is_placed = vec![false; self.steps.len()];
         while let Some(first_left) = is_placed.iter().position(|placed| !placed) {
             let is_there = |input: &Input| !matches!(*input, Input::Step(index) if !is_placed[index]);
-            let is_ready = |&index: &usize| !is_placed[index] && self.steps[index].inputs.iter().all(is_there);
+            let is_ready =
+                |&index: &usize| !is_placed[index] && self.steps[index].inputs.iter().all(is_there);
             let ready = (first_left..self.steps.len()).find(is_ready).ok_or(first_left)?;
             is_placed[ready] = true;
             order.push(ready);
@@ -130,13 +136,29 @@ impl Graph {
 
         let mut routines = Vec::new();
         if let (Ok(input), Ok(output)) = (inputs[0].image(), result.image()) {
-            let mut shaders: Vec<_> = operator.body.map(|_| operator.shader()).into_iter().chain(operator.uses.iter().copied()).collect();
-            if matches!(result, Type::Tabulated(..)) || shaders.iter().any(|shader| shader.family == Family::Remap) {
+            let mut shaders: Vec<_> = operator
+                .body
+                .map(|_| operator.shader())
+                .into_iter()
+                .chain(operator.uses.iter().copied())
+                .collect();
+            if matches!(result, Type::Tabulated(..))
+                || shaders.iter().any(|shader| shader.family == Family::Remap)
+            {
                 shaders.push(LOOK_UP);
             }
-            let code = operator.params.iter().find(|param| param.kind == ParamKind::Text).map(|param| args.text(param.name).clone());
+            let code = operator
+                .params
+                .iter()
+                .find(|param| param.kind == ParamKind::Text)
+                .map(|param| args.text(param.name).clone());
             for shader in shaders {
-                let mut routine = Routine::new(&shader, input.format.dtype, output.format.dtype, output.format.channels == 1);
+                let mut routine = Routine::new(
+                    &shader,
+                    input.format.dtype,
+                    output.format.dtype,
+                    output.format.channels == 1,
+                );
                 routine.code = code.clone().unwrap_or(routine.code);
                 routines.push((shader.name, self.add_routine(routine, code.is_some())?));
             }

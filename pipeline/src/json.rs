@@ -170,7 +170,8 @@ impl<'de> Visitor<'de> for ValueVisitor {
 /// Writes a pipeline as JSON, with one line for each step and output.
 pub fn to_json(pipeline: &Pipeline) -> String {
     let Pipeline { version, steps, outputs, shuffle, data, batch_size, seed, variables } = pipeline;
-    let variables: Map<_, _> = variables.iter().map(|(name, value)| (name.clone(), value_to_json(value))).collect();
+    let variables: Map<_, _> =
+        variables.iter().map(|(name, value)| (name.clone(), value_to_json(value))).collect();
     let head = given(json!({
         "version": version, "shuffle": shuffle, "data": data, "batch_size": batch_size, "seed": seed,
         "variables": filled(&variables),

@@ -84,6 +84,13 @@ impl Operator {
     /// Its own shader, for operators that are built on it.
     pub(crate) const fn shader(&self) -> Shader {
         let (family, code) = self.body.expect("the operator has code");
-        Shader { name: self.name, family, fields: Fields::Params(self.params), code, clamps: self.clamps, types: (None, None) }
+        Shader {
+            name: self.name,
+            family,
+            fields: Fields::Params(self.params),
+            code,
+            clamps: self.clamps,
+            types: (None, None),
+        }
     }
 }

@@ -69,7 +69,14 @@ impl Param {
             ParamKind::Choice(choices) => (0.0, choices.len() as f64 - 1.0),
             _ => (-LARGEST, LARGEST),
         };
-        Self { name, doc, kind, default: ParamDefault::Required, range, random: !matches!(kind, ParamKind::Text) }
+        Self {
+            name,
+            doc,
+            kind,
+            default: ParamDefault::Required,
+            range,
+            random: !matches!(kind, ParamKind::Text),
+        }
     }
 
     pub(crate) const fn flag(name: &'static str, doc: &'static str) -> Self {
@@ -101,7 +108,11 @@ impl Param {
     }
 
     /// Its default is the first choice.
-    pub(crate) const fn choice(name: &'static str, choices: &'static [&'static str], doc: &'static str) -> Self {
+    pub(crate) const fn choice(
+        name: &'static str,
+        choices: &'static [&'static str],
+        doc: &'static str,
+    ) -> Self {
         Self::new(name, ParamKind::Choice(choices), doc).default_choice(choices[0])
     }
 
@@ -158,7 +169,11 @@ impl Param {
     }
 
     /// Checks the `given` value, or supplies the default.
-    pub(crate) fn bind(&self, given: Option<&Value>, variables: &BTreeMap<String, Value>) -> Result<Arg, Problem> {
+    pub(crate) fn bind(
+        &self,
+        given: Option<&Value>,
+        variables: &BTreeMap<String, Value>,
+    ) -> Result<Arg, Problem> {
         match (given, self.default) {
             (Some(value), _) => self.check(value, variables),
             (None, ParamDefault::Absent) => Ok(Arg::Absent),
@@ -216,9 +231,13 @@ impl Param {
                 return Err(refuse(", but cannot vary from sample to sample"));
             }
             let reversed = self.kind == ParamKind::Range && bounds.low < previous_high;
-            if bounds.low < self.range.0 || bounds.high > self.range.1 || (whole && !bounds.whole) || reversed {
+            if bounds.low < self.range.0 || bounds.high > self.range.1 || (whole && !bounds.whole) || reversed
+            {
                 let kind = if bounds.whole { "whole" } else { "any" };
-                let reach = format!(", which can be {kind} numbers from {} to {} without a clamp", bounds.low, bounds.high);
+                let reach = format!(
+                    ", which can be {kind} numbers from {} to {} without a clamp",
+                    bounds.low, bounds.high
+                );
                 return Err(refuse(if is_drawn { &reach } else { "" }));
             }
             previous_high = bounds.high;

@@ -140,7 +140,9 @@ fn plan_output(graph: &Graph, name: String, from: &str) -> Result<(PlannedOutput
     }
     let origin = if from.is_empty() { graph::before(graph.steps.len()) } else { graph.resolve(from)? };
     let (dtype, shape, content) = match graph.type_of(origin) {
-        Type::Encoded => return Err(Problem::new("it is an encoded file", "take it from a step after decode")),
+        Type::Encoded => {
+            return Err(Problem::new("it is an encoded file", "take it from a step after decode"));
+        }
         Type::Label => (DType::I64, Vec::new(), Content::Label),
         Type::Computed { dtype, shape } => (*dtype, shape.clone(), Content::Computed),
         result @ (Type::Image(image) | Type::Tabulated(image, _)) => {
@@ -153,7 +155,11 @@ fn plan_output(graph: &Graph, name: String, from: &str) -> Result<(PlannedOutput
                 Type::Tabulated(_, table) if !table.is_identity() => Some(table.clone()),
                 _ => None,
             };
-            (image.format.dtype, image.format.shape(size), Content::Image(ImageOutput { layout: image.format.layout, table }))
+            (
+                image.format.dtype,
+                image.format.shape(size),
+                Content::Image(ImageOutput { layout: image.format.layout, table }),
+            )
         }
     };
     Ok((PlannedOutput { name, dtype, shape, content }, origin))
@@ -179,8 +185,12 @@ fn check_fits(output: PlannedOutput, earlier: &[PlannedOutput]) -> Result<Planne
 }
 
 fn digest(pipeline: &Pipeline) -> [u8; 32] {
-    let mut essence =
-        Pipeline { steps: pipeline.steps.clone(), outputs: pipeline.outputs.clone(), variables: pipeline.variables.clone(), ..Pipeline::default() };
+    let mut essence = Pipeline {
+        steps: pipeline.steps.clone(),
+        outputs: pipeline.outputs.clone(),
+        variables: pipeline.variables.clone(),
+        ..Pipeline::default()
+    };
     essence.steps.iter_mut().for_each(|step| step.origin.clear());
     blake3::hash(&essence.encode_to_vec()).into()
 }

@@ -139,6 +139,8 @@ impl Routine {
             Family::Remap => "level: u32",
         };
         let (white, code) = (self.input.white(), &self.code);
-        text + &format!("{filler}}}\n\nfn routine{id}({inputs}, params: Params{id}) -> vec3f {{ const white = {white}f;\n{code}\n}}")
+        text + &format!(
+            "{filler}}}\n\nfn routine{id}({inputs}, params: Params{id}) -> vec3f {{ const white = {white}f;\n{code}\n}}"
+        )
     }
 }

@@ -39,11 +39,24 @@ pub struct Node {
 
 #[derive(Debug, Clone)]
 pub enum Op {
-    Decode { source: usize, upright: bool },
-    Move { input: NodeId, action: Action },
-    Call { input: NodeId, call: Call },
+    Decode {
+        source: usize,
+        upright: bool,
+    },
+    Move {
+        input: NodeId,
+        action: Action,
+    },
+    Call {
+        input: NodeId,
+        call: Call,
+    },
     /// `tabulate` makes a list from the input's histograms, and `look_up` is called with that.
-    Remap { input: NodeId, tabulate: Call, look_up: Call },
+    Remap {
+        input: NodeId,
+        tabulate: Call,
+        look_up: Call,
+    },
 }
 
 impl Op {
@@ -86,7 +99,12 @@ impl Plan {
     /// Traces one source, or two that are each other's partner in a mix. `batch` is the key of the batch's first row.
     ///
     /// It fails, with the index of the source and the reason, if a step cannot be applied to a sample.
-    pub fn trace(&self, sources: &[Source], batch: SampleKey, delivery: Delivery) -> Result<Trace, (usize, String)> {
+    pub fn trace(
+        &self,
+        sources: &[Source],
+        batch: SampleKey,
+        delivery: Delivery,
+    ) -> Result<Trace, (usize, String)> {
         let mut nodes: Vec<Node> = Vec::new();
         let mut results = vec![vec![Traced::Raw; self.graph.steps.len()]; sources.len()];
         let value = |results: &[Traced], input: Input| match input {
@@ -96,11 +114,14 @@ impl Plan {
         for &index in &self.graph.order {
             let step = &self.graph.steps[index];
             for (sample, source) in sources.iter().enumerate() {
-                let inputs: Vec<_> = step.inputs.iter().map(|&input| value(&results[sample], input)).collect();
+                let inputs: Vec<_> =
+                    step.inputs.iter().map(|&input| value(&results[sample], input)).collect();
                 let partner = value(&results[sources.len() - 1 - sample], step.inputs[0]);
                 let size = inputs[0].node().map_or(source.upright_size, |node| nodes[node].size);
-                let args = step.args.for_sample(if step.args.operator.mixes { batch } else { source.key }, size);
-                let mut canvas = Canvas::new(&mut nodes, &self.graph.routines, step, (sample, sources), &inputs, partner);
+                let args =
+                    step.args.for_sample(if step.args.operator.mixes { batch } else { source.key }, size);
+                let mut canvas =
+                    Canvas::new(&mut nodes, &self.graph.routines, step, (sample, sources), &inputs, partner);
                 if args.flag(WHEN.name) {
                     (step.args.operator.trace)(&args, &mut canvas);
                 }
@@ -113,26 +134,38 @@ impl Plan {
         let mut outputs = Vec::new();
         for results in &results {
             let prepared = self.outputs.iter().zip(&self.origins);
-            let prepared = prepared.filter(|(output, _)| matches!(output.content, Content::Image(_) | Content::Computed));
-            let traced = prepared.map(|(output, &origin)| match (self.graph.type_of(origin), value(results, origin)) {
-                (Type::Image(image), Traced::Image { node, .. }) => TracedOutput::Image { node, format: image.format },
-                (Type::Tabulated(image, table), Traced::Image { node, .. }) => {
-                    // Whoever applies the table gets the same bytes, which the step's own formula would not promise.
-                    let input = nodes[node].op.inputs().next().expect("a tabulated step ends in a call");
-                    let Input::Step(step) = origin else { unreachable!("only steps are tabulated") };
-                    if delivery == Delivery::Compact || table.is_identity() {
-                        return TracedOutput::Image { node: input, format: Format { dtype: nodes[input].format.dtype, ..image.format } };
+            let prepared = prepared
+                .filter(|(output, _)| matches!(output.content, Content::Image(_) | Content::Computed));
+            let traced = prepared.map(|(output, &origin)| {
+                match (self.graph.type_of(origin), value(results, origin)) {
+                    (Type::Image(image), Traced::Image { node, .. }) => {
+                        TracedOutput::Image { node, format: image.format }
                     }
-                    let call = Call { routine: self.graph.steps[step].look_up(), list: table.values.clone(), ..Call::default() };
-                    nodes.push(Node { op: Op::Call { input, call }, ..nodes[node] });
-                    TracedOutput::Image { node: nodes.len() - 1, format: image.format }
+                    (Type::Tabulated(image, table), Traced::Image { node, .. }) => {
+                        // Whoever applies the table gets the same bytes, which the step's own formula would not promise.
+                        let input = nodes[node].op.inputs().next().expect("a tabulated step ends in a call");
+                        let Input::Step(step) = origin else { unreachable!("only steps are tabulated") };
+                        if delivery == Delivery::Compact || table.is_identity() {
+                            return TracedOutput::Image {
+                                node: input,
+                                format: Format { dtype: nodes[input].format.dtype, ..image.format },
+                            };
+                        }
+                        let call = Call {
+                            routine: self.graph.steps[step].look_up(),
+                            list: table.values.clone(),
+                            ..Call::default()
+                        };
+                        nodes.push(Node { op: Op::Call { input, call }, ..nodes[node] });
+                        TracedOutput::Image { node: nodes.len() - 1, format: image.format }
+                    }
+                    (_, Traced::Numbers(numbers)) => {
+                        let mut bytes = Vec::with_capacity(numbers.len() * output.dtype.size());
+                        numbers.iter().for_each(|&number| output.dtype.push(number, &mut bytes));
+                        TracedOutput::Computed { bytes, shape: output.shape.clone() }
+                    }
+                    _ => unreachable!("steps give values of their declared types"),
                 }
-                (_, Traced::Numbers(numbers)) => {
-                    let mut bytes = Vec::with_capacity(numbers.len() * output.dtype.size());
-                    numbers.iter().for_each(|&number| output.dtype.push(number, &mut bytes));
-                    TracedOutput::Computed { bytes, shape: output.shape.clone() }
-                }
-                _ => unreachable!("steps give values of their declared types"),
             });
             outputs.push(traced.collect());
         }

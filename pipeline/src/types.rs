@@ -13,7 +13,10 @@ pub(crate) enum Type {
     /// An image whose last operation is the same table for every sample.
     Tabulated(Image, Table),
     /// Numbers that the host works out.
-    Computed { dtype: DType, shape: Vec<usize> },
+    Computed {
+        dtype: DType,
+        shape: Vec<usize>,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -69,7 +72,10 @@ impl fmt::Display for Type {
             Self::Computed { dtype, shape } => write!(f, "{}{shape:?}", dtype.name()),
             Self::Image(image) | Self::Tabulated(image, _) => {
                 let dimensions = image.format.shape(image.size.unwrap_or(Size { width: 0, height: 0 }));
-                let shown: Vec<_> = dimensions.iter().map(|&len| if len == 0 { "?".to_owned() } else { len.to_string() }).collect();
+                let shown: Vec<_> = dimensions
+                    .iter()
+                    .map(|&len| if len == 0 { "?".to_owned() } else { len.to_string() })
+                    .collect();
                 write!(f, "{}[{}]", image.format.dtype.name(), shown.join(", "))
             }
         }

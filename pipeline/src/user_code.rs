@@ -20,22 +20,35 @@ pub(crate) fn check(routine: &Routine) -> Result<(), Problem> {
         return Err(Problem::new(cause, "split it into several steps"));
     }
     // Comments could hide a statement's length behind semicolons of their own.
-    let plain: String = code.lines().map(|line| line.split("//").next().unwrap_or_default()).collect::<Vec<_>>().join("\n");
+    let plain: String =
+        code.lines().map(|line| line.split("//").next().unwrap_or_default()).collect::<Vec<_>>().join("\n");
     if let Some(at) = plain.find("/*") {
         return Err(at_line(&plain, at, "block comments are not allowed", "use //"));
     }
-    if let Some(at) = code.find(|c: char| matches!(c, '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}')).or(code.replace("\r\n", " \n").find('\r')) {
+    if let Some(at) = code
+        .find(['\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'])
+        .or(code.replace("\r\n", " \n").find('\r'))
+    {
         return Err(at_line(code, at, "it has an unusual line break", "end lines with LF or CRLF"));
     }
     if let Some(at) = plain.find("array") {
         return Err(at_line(&plain, at, "arrays are not allowed", "use vectors and matrices"));
     }
-    if let Some(long) = plain.split(';').find(|statement| statement.split_whitespace().map(str::len).sum::<usize>() > limits::STATEMENT_BYTES) {
+    if let Some(long) = plain
+        .split(';')
+        .find(|statement| statement.split_whitespace().map(str::len).sum::<usize>() > limits::STATEMENT_BYTES)
+    {
         let at = plain.find(long.trim_start()).unwrap_or_default();
-        return Err(at_line(&plain, at, &format!("a statement has over {} bytes", limits::STATEMENT_BYTES), "split it with let"));
+        return Err(at_line(
+            &plain,
+            at,
+            &format!("a statement has over {} bytes", limits::STATEMENT_BYTES),
+            "split it with let",
+        ));
     }
     std::thread::scope(|scope| {
-        let compiler = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || compile(routine));
+        let compiler =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || compile(routine));
         let crashed = || Problem::new("the compiler failed on code", "simplify it");
         compiler.map_err(|_| crashed())?.join().map_err(|_| crashed())?
     })
@@ -54,23 +67,40 @@ fn compile(routine: &Routine) -> Result<(), Problem> {
     let module = naga::front::wgsl::parse_str(&source)
         .map_err(|error| refuse(error.labels().map(|(span, _)| span).next(), error.message(), CORRECT))?;
     let own = module.functions.iter().find(|(_, function)| function.name.as_deref() == Some("routine0"));
-    let spans_all = |handle| module.functions.get_span(handle).to_range().is_some_and(|range| range.end == source.len());
+    let spans_all =
+        |handle| module.functions.get_span(handle).to_range().is_some_and(|range| range.end == source.len());
     let Some((_, function)) = own.filter(|(handle, _)| spans_all(*handle)) else {
-        return Err(Problem::new("code closes its function and declares more", "give only the statements of the body"));
+        return Err(Problem::new(
+            "code closes its function and declares more",
+            "give only the statements of the body",
+        ));
     };
     if let Some(span) = find_forbidden(&function.body) {
-        return Err(refuse(Some(span), "loops, barriers and discards are not allowed", "write the statements out"));
+        return Err(refuse(
+            Some(span),
+            "loops, barriers and discards are not allowed",
+            "write the statements out",
+        ));
     }
     Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).map_err(|error| {
-        let causes = std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
-        refuse(error.spans().last().map(|(span, _)| *span), &causes.last().map(ToString::to_string).unwrap_or_default(), CORRECT)
+        let causes =
+            std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
+        refuse(
+            error.spans().last().map(|(span, _)| *span),
+            &causes.last().map(ToString::to_string).unwrap_or_default(),
+            CORRECT,
+        )
     })?;
     Ok(())
 }
 
 fn find_forbidden(block: &Block) -> Option<Span> {
     block.span_iter().find_map(|(statement, span)| match statement {
-        Statement::Emit(_) | Statement::Store { .. } | Statement::Call { .. } | Statement::Return { .. } | Statement::Break => None,
+        Statement::Emit(_)
+        | Statement::Store { .. }
+        | Statement::Call { .. }
+        | Statement::Return { .. }
+        | Statement::Break => None,
         Statement::Block(inner) => find_forbidden(inner),
         Statement::If { accept, reject, .. } => find_forbidden(accept).or_else(|| find_forbidden(reject)),
         Statement::Switch { cases, .. } => cases.iter().find_map(|case| find_forbidden(&case.body)),

@@ -19,8 +19,20 @@ fn after_decode(steps: &str) -> String {
 }
 
 fn actions(steps: &str, position: u64, [width, height]: [u32; 2]) -> Vec<Action> {
-    let key = SampleKey { position, ..SampleKey::default() };
-    check(&after_decode(steps)).unwrap().image_outputs().next().unwrap().actions(key, Size { width, height })
+    drawn(
+        &check(&after_decode(steps)).unwrap(),
+        SampleKey { position, ..SampleKey::default() },
+        Size { width, height },
+    )
+}
+
+fn drawn(plan: &Plan, key: SampleKey, size: Size) -> Vec<Action> {
+    let source = Source { key, stored_size: size, upright_size: size, label: None };
+    let nodes = plan.trace(&[source], key, Delivery::Compact).unwrap().nodes;
+    nodes
+        .iter()
+        .filter_map(|node| if let Op::Move { action, .. } = node.op { Some(action) } else { None })
+        .collect()
 }
 
 fn any_value() -> impl Strategy<Value = Value> {
@@ -48,11 +60,13 @@ fn any_pipeline() -> impl Strategy<Value = Pipeline> {
         .prop_map(|(op, name, inputs, args, origin)| Step { op: op.to_owned(), name, inputs, args, origin });
     let output = (".{0,4}", "[ab]?").prop_map(|(name, from)| Output { name, from });
     let settings = (any::<bool>(), option::of(".{0,8}"), any::<Option<u32>>(), any::<Option<u64>>());
-    (collection::vec(step, 0..4), collection::vec(output, 0..3), settings).prop_map(
-        |(steps, outputs, (shuffle, data, batch_size, seed))| Pipeline {
+    let variables = collection::btree_map("[xy]", any_value(), 0..2);
+    (collection::vec(step, 0..4), collection::vec(output, 0..3), variables, settings).prop_map(
+        |(steps, outputs, variables, (shuffle, data, batch_size, seed))| Pipeline {
             version: FORMAT_VERSION,
             steps,
             outputs,
+            variables,
             shuffle,
             data,
             batch_size,
@@ -121,7 +135,7 @@ fn bad_pipelines_are_refused_with_place_cause_and_fix() {
         ),
         (after_decode(r#"{"op": "crop", "size": 2.5}"#), "size is 2.5;"),
         (after_decode(r#"{"op": "crop", "size": 2, "size": 3}"#), r#"argument "size" is given twice"#),
-        (after_decode(r#"{"op": "crop", "size": {"integer": [2, 3]}}"#), "size cannot vary"),
+        (after_decode(r#"{"op": "grayscale", "channels": {"integer": [1, 3]}}"#), "cannot vary"),
         (
             after_decode(r#"{"op": "crop", "size": 2, "top": {"uniform": [0, 3]}}"#),
             r#"top is {"uniform":[0,3]}; give a whole number"#,
@@ -142,8 +156,8 @@ fn bad_pipelines_are_refused_with_place_cause_and_fix() {
         ),
         (after_decode(r#"{"op": "crop_mirror_normalize", "size": 16384}"#), "the limit is 1073741824"),
         (
-            after_decode(r#"{"op": "resize", "shorter": 256}"#),
-            r#"output "output_0": its size differs from sample to sample; add a crop"#,
+            after_decode(r#"{"op": "resize", "shorter": 256}, {"op": "mix", "mixup_alpha": 1}"#),
+            "step 3 (mix): its images differ in size; put it after a crop",
         ),
         (
             with_steps(r#"{"op": "crop", "size": 2}"#),
@@ -208,12 +222,10 @@ fn draws_vary_by_seed_epoch_position_and_step() {
         position,
     });
     let left = |action| if let Action::Crop(window) = action { window.left } else { panic!() };
-    let output = plan.image_outputs().next().unwrap();
-    let drawn = keys.map(|key| {
-        output.actions(key, Size { width: 1, height: 1 }).into_iter().map(left).collect::<Vec<_>>()
-    });
+    let lefts = keys
+        .map(|key| drawn(&plan, key, Size { width: 1, height: 1 }).into_iter().map(left).collect::<Vec<_>>());
     // Checkpoints resume to the same samples in later releases only while these stay.
-    assert_eq!(drawn.concat(), [501696, 537917, 122483, 660676, 59329, 870886, 622131, 740154]);
+    assert_eq!(lefts.concat(), [501696, 537917, 122483, 660676, 59329, 870886, 622131, 740154]);
 }
 
 #[test]
@@ -221,15 +233,12 @@ fn random_crops_stay_inside_and_within_their_ranges() {
     let steps = r#"{"op": "random_resized_crop", "size": 8}, {"op": "flip", "horizontal": {"coin": 0.25}}"#;
     let mut flips = 0;
     for position in 0..1000 {
-        let [Action::Crop(Rect { left, top, size }), _, Action::Flip { horizontal, .. }] =
-            actions(steps, position, [500, 375])[..]
-        else {
-            panic!()
-        };
+        let actions = actions(steps, position, [500, 375]);
+        let Action::Crop(Rect { left, top, size }) = actions[0] else { panic!() };
         assert!(left >= 0 && top >= 0 && left as u32 + size.width <= 500 && top as u32 + size.height <= 375);
         assert!((0.078..=1.0).contains(&(size.pixels() as f64 / 187_500.0)));
         assert!((0.74..1.35).contains(&(f64::from(size.width) / f64::from(size.height))));
-        flips += u32::from(horizontal);
+        flips += u32::from(matches!(actions.last(), Some(Action::Flip { horizontal: true, .. })));
     }
     assert!((200..300).contains(&flips));
     // No draw fits this image, so the window is the centred fall-back.

@@ -22,6 +22,9 @@ _ANNOTATIONS = {
     "Size": ("int", "{0} | Sequence[{0}]"),
     "Range": ("float", "Sequence[{0}]"),
     "PerChannel": ("float", "{0} | Sequence[{0}]"),
+    "Pair": ("float", "{0} | Sequence[{0}]"),
+    "List": ("float", "{0} | Sequence[{0}]"),
+    "Text": ("str", "{0}"),
 }
 _DOC_WIDTH = 100
 

@@ -1,6 +1,6 @@
 //! Describes the operators and the expression functions, from which Python makes its own functions.
 
-use feedmill_pipeline::{CATALOGUE, FORMAT_VERSION, FUNCTIONS, Param, ParamDefault, ParamKind};
+use feedmill_pipeline::{CATALOGUE, FORMAT_VERSION, FUNCTIONS, Param, ParamDefault, ParamKind, WHEN};
 use pyo3::prelude::*;
 use serde_json::{Value as Json, json};
 
@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 #[pyfunction]
 pub(crate) fn catalogue() -> String {
     let operators = CATALOGUE.iter().map(|operator| {
-        let params: Vec<_> = operator.params.iter().map(describe).collect();
+        let params: Vec<_> = operator.params.iter().chain([&WHEN]).map(describe).collect();
         json!({"name": operator.name, "doc": operator.doc, "params": params})
     });
     let functions = FUNCTIONS
@@ -25,6 +25,7 @@ pub(crate) fn catalogue() -> String {
 fn describe(param: &Param) -> Json {
     let (kind, choices) = match param.kind {
         ParamKind::Choice(choices) => ("Choice".to_owned(), choices),
+        ParamKind::List(_) => ("List".to_owned(), &[][..]),
         kind => (format!("{kind:?}"), &[][..]),
     };
     let number = |&number: &f64| match param.kind {

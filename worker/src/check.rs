@@ -36,7 +36,7 @@ pub async fn check(
     mut report: impl FnMut(Option<BadSample>) -> io::Result<()>,
 ) -> Result<(), CheckError> {
     let plan = feedmill_pipeline::parse(PIPELINE).and_then(|pipeline| Plan::new(&pipeline));
-    let program = &engine.compile(plan.expect("the pipeline is valid"), Delivery::Compact)?;
+    let program = &engine.program(plan.expect("the pipeline is valid"), Delivery::Compact);
     let keyed = samples.map(|sample| (SampleKey { seed: 0, epoch: 0, position: sample.id }, sample));
     let checks = runs(keyed, RUN_ROWS, RUN_BYTES).map(|run| async move {
         let samples = Arc::new(OpenSamples::open(run, Vec::new(), reader).await?);

@@ -3,7 +3,7 @@
 //! Where sizes vary, the ticket starts at a guess and grows with the results. If it cannot, the order drops them
 //! and queues again for more: orders that waited while holding memory could wait for each other for ever.
 //!
-//! The engine may get an order in several parts, which is right only while no sample depends on another.
+//! The engine may get an order in several parts, unless the plan mixes its samples.
 
 use std::{sync::Arc, time::Instant};
 
@@ -30,7 +30,7 @@ const FETCHED_SHARE: u64 = 4;
 /// How many images of unknown size one order has in the engine.
 const UNMEASURED_IMAGES: usize = 64;
 /// The least that a buffer of the engine takes.
-const SMALL_RESULT: usize = 64 << 10;
+const SMALL_RESULT: u64 = 64 << 10;
 
 type Results = Vec<Result<Prepared, SampleError>>;
 
@@ -92,9 +92,15 @@ impl<'a> Order<'a> {
         let carried = samples.iter().map(|(_, sample)| prost::Message::encoded_len(sample) as u64).sum();
         let spare = service.admission.spare_beside(rows, known)?;
         let most_fetched = spare.min(service.admission.bytes() / FETCHED_SHARE);
-        let runs: Vec<_> = runs(samples.into_iter(), usize::MAX, most_fetched).collect();
+        let mixes = compiled.program.plan().mixes_samples();
+        let runs: Vec<_> =
+            runs(samples.into_iter(), usize::MAX, if mixes { u64::MAX } else { most_fetched }).collect();
         let fetched = runs.iter().map(|run| run.iter().map(|(_, sample)| bytes_fetched_ahead(sample)).sum());
-        Ok(Self { service, compiled, rows, known, carried, fetched: fetched.max().unwrap_or(0), runs })
+        let fetched = fetched.max().unwrap_or(0);
+        if mixes {
+            service.admission.spare_beside(rows, known + fetched)?;
+        }
+        Ok(Self { service, compiled, rows, known, carried, fetched, runs })
     }
 
     pub async fn fill(self) -> Result<Frames, Status> {
@@ -141,11 +147,18 @@ impl<'a> Order<'a> {
         for run in &self.runs {
             let opening = OpenSamples::open(run.clone(), self.compiled.fields.clone(), &self.service.reader);
             let samples = Arc::new(opening.await.map_err(|error| unreadable(error.into()))?);
-            let results = if self.compiled.images_vary() {
+            let results = if self.compiled.images_vary() && !self.compiled.program.plan().mixes_samples() {
                 self.run_one_by_one(&samples, attempt).await?
             } else {
                 let results = self.service.engine.run(self.compiled.program.clone(), samples.clone()).await;
-                results.map_err(engine_failure)?
+                let results = results.map_err(engine_failure)?;
+                if self.compiled.images_vary() {
+                    self.count(
+                        results.iter().flatten().map(|prepared| self.varying_bytes(prepared)).sum(),
+                        attempt,
+                    )?;
+                }
+                results
             };
             let fields = self.read_fields(&samples, attempt).await?;
             self.sort_out(&samples, results, &fields, attempt)?;
@@ -169,17 +182,22 @@ impl<'a> Order<'a> {
         let mut results = Vec::with_capacity(count);
         while let Some((index, result)) = running.next().await {
             let mut result = result.map_err(engine_failure)?.remove(0);
-            if let Ok(Prepared { outputs, .. }) = &mut result {
-                let bytes: usize = outputs.iter().flatten().map(Bytes::len).sum();
-                if bytes < SMALL_RESULT {
-                    outputs.iter_mut().for_each(|pieces| *pieces = vec![pieces.concat().into()]);
+            if let Ok(prepared) = &mut result {
+                let bytes = self.varying_bytes(prepared);
+                if bytes + self.compiled.fixed_bytes < SMALL_RESULT {
+                    prepared.outputs.iter_mut().for_each(|pieces| *pieces = vec![pieces.concat().into()]);
                 }
-                self.count((bytes as u64).saturating_sub(self.compiled.fixed_bytes), attempt)?;
+                self.count(bytes, attempt)?;
             }
             results.push((index, result));
         }
         results.sort_unstable_by_key(|&(index, _)| index);
         Ok(results.into_iter().map(|(_, result)| result).collect())
+    }
+
+    fn varying_bytes(&self, prepared: &Prepared) -> u64 {
+        let bytes: usize = prepared.outputs.iter().flatten().map(Bytes::len).sum();
+        (bytes as u64).saturating_sub(self.compiled.fixed_bytes)
     }
 
     /// For each sample, each field, if it has that.
@@ -228,6 +246,9 @@ impl<'a> Order<'a> {
             let mut prepared = match result {
                 Ok(prepared) => prepared,
                 Err(SampleError::Unreadable(error)) => return Err(unreadable(error)),
+                Err(SampleError::Unfit(cause)) => {
+                    return Err(Status::invalid_argument(format!("{}: {cause}", sample_name(sample))));
+                }
                 Err(SampleError::Undecodable(verdict)) => {
                     let (name, cause) = (sample_name(sample), verdict.to_string());
                     attempt.bad_samples.push(BadSample { row, id: sample.id, name, cause });
@@ -238,6 +259,11 @@ impl<'a> Order<'a> {
                 match sent.source {
                     Source::Engine(output) => {
                         data.append(&mut prepared.outputs[output]);
+                        if sent.varies {
+                            shapes
+                                .lengths
+                                .extend(prepared.shapes[output].iter().map(|&length| length as u64));
+                        }
                     }
                     Source::Field(field) => {
                         let value = &fields[index * self.compiled.fields.len() + field];

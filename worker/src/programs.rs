@@ -15,8 +15,6 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tonic::Status;
 
-use crate::service::engine_failure;
-
 /// At this many, all are forgotten. That costs little, since the engine keeps the kernels.
 const MOST_PROGRAMS: usize = 256;
 
@@ -43,7 +41,6 @@ pub(crate) struct Sent {
 #[derive(Clone, Copy)]
 pub(crate) enum Source {
     Engine(usize),
-    #[expect(dead_code, reason = "no plan has a field yet")]
     Field(usize),
 }
 
@@ -96,21 +93,27 @@ impl Programs {
 fn compile(engine: &Engine, pipeline: &[u8], delivery: Delivery) -> Result<Compiled, Status> {
     let plan = feedmill_pipeline::parse(pipeline).and_then(|pipeline| Plan::new(&pipeline));
     let plan = plan.map_err(|error| Status::invalid_argument(error.to_string()))?;
-    let (mut sent, fields, mut fixed_bytes, mut guess) = (Vec::new(), Vec::new(), 0, 0);
+    let (mut sent, mut fields, mut fixed_bytes, mut guess) = (Vec::new(), Vec::new(), 0, 0);
     for output in plan.outputs() {
         let (source, guessed) = match &output.content {
             Content::Label => continue,
-            Content::Image(_) => (Source::Engine(sent.len() - fields.len()), FIRST_IMAGE_GUESS),
+            Content::Image(_) | Content::Computed => {
+                (Source::Engine(sent.len() - fields.len()), FIRST_IMAGE_GUESS)
+            }
+            Content::Field(name) => {
+                fields.push(name.clone());
+                (Source::Field(fields.len() - 1), 0)
+            }
         };
         let is_compact = delivery == Delivery::Compact
             && matches!(&output.content, Content::Image(image) if image.table.is_some());
-        if output.shape.contains(&0) {
+        if output.varies() {
             guess += guessed;
         } else {
             fixed_bytes += (output.elements() * if is_compact { 1 } else { output.dtype.size() }) as u64;
         }
-        sent.push(Sent { source, varies: output.shape.contains(&0) });
+        sent.push(Sent { source, varies: output.varies() });
     }
-    let program = engine.compile(plan, delivery).map_err(engine_failure)?;
+    let program = engine.program(plan, delivery);
     Ok(Compiled { program, sent, fields, fixed_bytes, varying_bytes: guess.into() })
 }

@@ -63,6 +63,10 @@ impl Samples for OpenSamples {
         self.keys[index]
     }
 
+    fn label(&self, index: usize) -> Option<i64> {
+        self.batch.samples()[index].label
+    }
+
     fn size(&self, index: usize) -> u64 {
         let fetched = self.batch.fetched_bytes(index);
         fetched.unwrap_or_else(|| image_bytes(&self.batch.samples()[index]))
@@ -83,6 +87,10 @@ impl Samples for OneSample {
 
     fn key(&self, _: usize) -> SampleKey {
         self.0.key(self.1)
+    }
+
+    fn label(&self, _: usize) -> Option<i64> {
+        self.0.label(self.1)
     }
 
     fn size(&self, _: usize) -> u64 {

@@ -29,7 +29,11 @@ pub(super) fn write(file: &mut BufWriter<File>, arrays: Vec<Array>) -> io::Resul
 fn header(array: &Array) -> Vec<u8> {
     let dtype = match array.dtype {
         DType::U8 => "|u1",
+        DType::I8 => "|i1",
+        DType::I32 => "<i4",
         DType::I64 => "<i8",
+        // NumPy has no such type, and stores that of `ml_dtypes` like this too.
+        DType::Bf16 => "|V2",
         DType::F16 => "<f2",
         DType::F32 => "<f4",
     };

@@ -36,11 +36,11 @@ plain_type! {
 }
 
 macro_rules! wgsl_struct {
-    ($(#[$doc:meta])* struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
+    ($(#[$doc:meta])* $visibility:vis struct $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
         #[repr(C)]
-        struct $name { $($(#[$field_doc])* $field: $type,)* }
+        $visibility struct $name { $($(#[$field_doc])* $visibility $field: $type,)* }
 
         impl $crate::gpu::Wgsl for $name {
             const NAME: &str = stringify!($name);

@@ -14,7 +14,7 @@ pub(super) struct Device {
     pub adapter: AdapterSummary,
     pub wgpu: wgpu::Device,
     pub queue: wgpu::Queue,
-    /// The bindings of `common.wgsl`, which all kernels share.
+    /// What all kernels bind: the heap, the assignments, and the heap twice more, for wider stores.
     pub bindings: wgpu::BindGroupLayout,
     pub heap_limit: u64,
     pub buffers: Arc<Pool>,
@@ -53,7 +53,7 @@ impl Device {
             },
             count: None,
         };
-        let entries = [storage(0, false), storage(1, true)];
+        let entries = [storage(0, false), storage(1, true), storage(2, false), storage(3, false)];
         // While the heap grows, its predecessor may still be in use.
         let heap_limit = (options.gpu_memory / 2)
             .min(limits.max_storage_buffer_binding_size)

@@ -1,7 +1,15 @@
 //! Assembles a kernel's WGSL, and compiles each distinct text once.
 
-use std::{collections::HashMap, fmt::Display, sync::Arc};
+use std::{
+    fmt::Display,
+    num::NonZero,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{Wgsl, device::Device, task, wgsl_struct};
@@ -37,28 +45,32 @@ pub(super) const ASSIGNMENT_BYTES: usize = size_of::<Assignment>();
 
 /// A kernel's self-contained WGSL.
 pub(crate) struct Source {
-    name: String,
-    text: String,
+    pub name: String,
+    pub text: String,
 }
 
 impl Source {
     /// Starts a kernel with `threads` per workgroup, whose jobs take `Args`.
     pub fn new<Args: Wgsl>(name: impl Into<String>, threads: u32) -> Self {
-        let mut source = Self { name: name.into(), text: String::new() }
+        Self { name: name.into(), text: String::new() }
             .constant("THREADS", threads)
             .constant("SPACE_SHIFT", task::SPACE_SHIFT)
             .constant("INPUT", task::INPUT)
             .constant("SCRATCH", task::SCRATCH)
-            .code("");
-        Assignment::declare(&mut source.text);
-        Args::declare(&mut source.text);
-        source
+            .code("")
+            .declare::<Assignment>()
+            .declare::<Args>()
             .code(format!(
                 "fn load_job(at: u32) -> {} {{\n    return {};\n}}\n",
                 Args::NAME,
                 Args::load("at")
             ))
             .code(include_str!("common.wgsl"))
+    }
+
+    pub fn declare<T: Wgsl>(mut self) -> Self {
+        T::declare(&mut self.text);
+        self
     }
 
     pub fn constant(self, name: &str, value: u32) -> Self {
@@ -78,19 +90,30 @@ pub(crate) struct Kernel {
     pub(super) pipeline: wgpu::ComputePipeline,
 }
 
-#[derive(Default)]
-pub(super) struct Cache(Mutex<HashMap<String, Arc<Kernel>>>);
+/// Users bring their own code, so there is no end to the kernels that a worker may see.
+const KEPT_KERNELS: NonZero<usize> = NonZero::new(1024).expect("it is not 0");
+
+type Compiled = Result<Arc<Kernel>, EngineError>;
+
+pub(super) struct Cache {
+    kernels: Mutex<LruCache<String, Arc<OnceLock<Compiled>>>>,
+    next_id: AtomicUsize,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { kernels: Mutex::new(LruCache::new(KEPT_KERNELS)), next_id: AtomicUsize::new(0) }
+    }
+}
 
 impl Cache {
-    pub fn get_or_compile(&self, device: &Device, source: Source) -> Result<Arc<Kernel>, EngineError> {
-        let mut kernels = self.0.lock();
-        if let Some(kernel) = kernels.get(&source.text) {
-            return Ok(kernel.clone());
-        }
-        let kernel =
-            Arc::new(Kernel { pipeline: compile(device, &source)?, id: kernels.len(), name: source.name });
-        kernels.insert(source.text, kernel.clone());
-        Ok(kernel)
+    pub fn get_or_compile(&self, device: &Device, source: Source) -> Compiled {
+        let slot = self.kernels.lock().get_or_insert_ref(&source.text, Arc::default).clone();
+        let compiled = slot.get_or_init(|| {
+            let (pipeline, id) = (compile(device, &source)?, self.next_id.fetch_add(1, Relaxed));
+            Ok(Arc::new(Kernel { pipeline, id, name: source.name }))
+        });
+        compiled.clone()
     }
 }
 
@@ -101,7 +124,7 @@ fn compile(device: &Device, Source { name, text }: &Source) -> Result<wgpu::Comp
     let checks =
         wgpu::ShaderRuntimeChecks { force_loop_bounding: false, ..wgpu::ShaderRuntimeChecks::checked() };
     // SAFETY: only the guard against endless loops is off. Every loop in our kernels advances towards a
-    // bound whatever the data holds. Memory accesses stay checked.
+    // bound whatever the data holds, and users' code has none. Memory accesses stay checked.
     let module = unsafe { device.wgpu.create_shader_module_trusted(descriptor, checks) };
     let layout = device.wgpu.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
         label,

@@ -62,8 +62,8 @@ impl Recorder {
         for dispatch in &dispatches {
             device.queue.write_buffer(assignments, offset, &dispatch.assignments);
             let size = NonZero::new(dispatch.assignments.len() as u64);
-            let bindings =
-                [heap.as_entire_buffer_binding(), wgpu::BufferBinding { buffer: assignments, offset, size }];
+            let mut bindings = std::array::from_fn(|_| heap.as_entire_buffer_binding());
+            bindings[1] = wgpu::BufferBinding { buffer: assignments, offset, size };
             record_dispatch(device, &mut encoder, dispatch, bindings);
             mark(&mut encoder, &dispatch.kernel.name);
             offset += dispatch.padded_bytes();
@@ -113,7 +113,7 @@ fn record_dispatch(
     device: &Device,
     encoder: &mut CommandEncoder,
     dispatch: &Dispatch,
-    bindings: [wgpu::BufferBinding; 2],
+    bindings: [wgpu::BufferBinding; 4],
 ) {
     let entries: Vec<_> = (0..)
         .zip(bindings)

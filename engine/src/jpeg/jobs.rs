@@ -18,7 +18,7 @@ use super::{
 use crate::{
     EngineError,
     gpu::{Address, Gpu, Kernel, Source, Task, Wgsl, wgsl_struct},
-    render::{OnDevice, Span, Surface, Window},
+    render::{OnDevice, Span, Window},
 };
 
 const THREADS: u32 = 256;
@@ -250,7 +250,7 @@ impl Kernels {
             colour,
             (extent[0] * extent[1]).div_ceil(THREADS * PIXELS_PER_THREAD),
         );
-        Some((OnDevice { base: result, surface: Surface::dense(extent) }, Verdict(scan.tables.status)))
+        Some((OnDevice::dense(result, extent), Verdict(scan.tables.status)))
     }
 }
 

@@ -10,7 +10,7 @@ mod markers;
 mod scan;
 mod survey;
 
-pub(crate) use header::parse;
+pub(crate) use header::{Baseline, parse};
 pub(crate) use jobs::{Kernels, Verdict};
 pub(crate) use markers::{END_MARKER, is_jpeg};
 pub(crate) use survey::{Ending, survey};

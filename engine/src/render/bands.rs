@@ -1,103 +1,103 @@
-//! Renders a sample that does not fit in the heap: pass by pass, a band of lines at a time, through host memory.
+//! Renders a sample that does not fit in the heap: stage by stage, a band of lines at a time, through host memory.
 //!
-//! The lines of a one-dimensional pass are independent, so the pixels are those of the usual way.
+//! It runs the same kernels on the same pixels, so the bytes are those of the usual way.
+
+use std::borrow::Cow;
 
 use bytes::Bytes;
-use feedmill_pipeline::Size;
 
 use super::{
-    Raster, Routes, Span, Surface, X, Y,
-    kernel::Lazy,
-    route::{Pass, Placement},
-    routes::Output,
-    surface::area,
+    Kernels, Raster, Schedule, Span, X, Y,
+    stage::{Reader, Stage},
+    surface::{View, area},
 };
 use crate::{
-    EngineError,
+    SampleError,
+    error::Failure,
     gpu::{Gpu, PARCEL_BYTES, Task},
 };
 
-impl Routes<'_> {
-    /// Gives the pieces of each output. `region` is the view of `decoded` that [`Self::region`] names.
+impl Schedule<'_> {
+    /// Gives the trace's image outputs.
     pub fn run_in_bands(
         &self,
         gpu: &Gpu,
-        decoded: &Raster,
-        region: Surface,
-    ) -> Result<Vec<Vec<Bytes>>, EngineError> {
-        let render = |output: &Output| {
-            let mut latest = None;
-            let mut view = self.source(output, region);
-            for pass in &output.route.passes {
-                let result = self.run_pass(gpu, latest.as_ref().unwrap_or(decoded), view, pass)?;
-                view = result.surface();
-                latest = Some(result);
+        kernels: &Kernels,
+        decoded: &[&Raster],
+    ) -> Result<Vec<Bytes>, Failure> {
+        let mut images: Vec<_> = decoded.iter().map(|&raster| Some(Cow::Borrowed(raster))).collect();
+        let mut outputs = Vec::new();
+        for (index, stage) in self.stages.iter().enumerate() {
+            let result = run(gpu, kernels, stage, &images)?;
+            for view in stage.inputs() {
+                let mut later = self.stages[index + 1..].iter().flat_map(Stage::inputs);
+                images[view.image].take_if(|_| !later.any(|later| later.image == view.image));
             }
-            store(gpu, latest.as_ref().unwrap_or(decoded), view, output)
-        };
-        self.outputs.iter().map(render).collect()
-    }
-
-    fn run_pass(
-        &self,
-        gpu: &Gpu,
-        source: &Raster,
-        view: Surface,
-        pass: &Pass,
-    ) -> Result<Raster, EngineError> {
-        let across = 1 - pass.axis;
-        let [width, height] = pass.extent;
-        let mut result = Raster::black(Size { width, height });
-        let line_bytes = 4 * u64::from(view.extent[pass.axis] + pass.extent[pass.axis]);
-        for band in bands(view.extent[across], line_bytes) {
-            let mut window = view.extent.map(Span::of);
-            window[across] = band;
-            let mut task = Task::default();
-            let image = Lazy { pixels: source.upload(view.window(window), &mut task), pass: Some(pass) };
-            let address = task.output(area(image.extent()));
-            image.write_words(&mut task, &self.program.resample, 0, address);
-            let output = gpu.run_one(&mut task)?;
-
-            window[pass.axis] = Span::of(pass.extent[pass.axis]);
-            let rows = output[address.output_byte()..].chunks(4 * window[X].len() as usize);
-            for (y, row) in (window[Y].start..window[Y].end).zip(rows) {
-                let start = 4 * (y * i64::from(width) + window[X].start) as usize;
-                result.bytes[start..start + row.len()].copy_from_slice(row);
+            if stage.is_output {
+                outputs.push(result.bytes.into());
+                images.push(None);
+            } else {
+                images.push(Some(Cow::Owned(result)));
             }
         }
-        Ok(result)
+        Ok(outputs)
     }
 }
 
-fn store(gpu: &Gpu, source: &Raster, view: Surface, output: &Output) -> Result<Vec<Bytes>, EngineError> {
-    let Placement { window, reversed } = output.route.placement;
-    let view = view.reversed_if(Y, reversed[Y]);
-    let width = output.size[X];
-    let mut planes: Vec<Vec<u8>> = Vec::new();
-    for band in bands(output.size[Y], u64::from(width) * (4 + output.store.pixel_bytes())) {
-        let shown = window[Y].within(band);
+fn run(
+    gpu: &Gpu,
+    kernels: &Kernels,
+    stage: &Stage,
+    images: &[Option<Cow<Raster>>],
+) -> Result<Raster, Failure> {
+    let across = match &stage.reader {
+        Reader::Resample(pass) => 1 - pass.axis,
+        _ => Y,
+    };
+    let others = stage.steps.iter().filter_map(|step| step.other).map(|view| view.storage.pixel_bytes());
+    let line_bytes =
+        u64::from(stage.extent[1 - across]) * (stage.storage.pixel_bytes() + others.sum::<u64>());
+    let source = stage.source.window.map(Span::len);
+    let lines = if matches!(stage.reader, Reader::Copy | Reader::Resample(_)) {
+        // The smallest heap holds a parcel and a table of weights.
+        PARCEL_BYTES as u64
+            / (line_bytes + u64::from(source[1 - across]) * stage.source.storage.pixel_bytes())
+    } else {
+        // Any pixel may read any other, so each band takes the whole source along.
+        let bytes = area(source) * stage.source.storage.pixel_bytes();
+        if bytes > gpu.heap_limit() / 4 * 3 {
+            let ([width, height], most) = (source, gpu.heap_limit() / 4 * 3);
+            let cause = format!(
+                "a warp, filter or histogram needs its whole {width}×{height} image, which is {bytes} bytes, and this \
+                 worker has room for {most}; resize the image before that step, or raise --gpu-memory"
+            );
+            return Err(SampleError::Unfit(cause).into());
+        }
+        (gpu.heap_limit() - bytes) / 2 / line_bytes
+    };
+
+    let mut result = Raster::blank(stage.extent, stage.storage);
+    let (all, lines) = (stage.whole()[across], lines.max(1));
+    for start in (0..all.end).step_by(lines as usize) {
+        let mut band = stage.whole();
+        band[across] = Span { start, end: start + lines as i64 }.within(all);
+        let extent = [band[X].len(), band[Y].len()];
         let mut task = Task::default();
-        let pixels = source
-            .upload(view.window([Span::of(view.extent[X]), shown.shifted(-window[Y].start)]), &mut task);
-        let placement =
-            Placement { window: [window[X], shown.shifted(-band.start)], reversed: [reversed[X], false] };
-        let place =
-            output.store.write(&mut task, Lazy { pixels, pass: None }, placement, [width, band.len()]);
-        let result = gpu.run_one(&mut task)?;
-        planes.resize_with(place.planes().count(), Vec::new);
-        planes
-            .iter_mut()
-            .zip(place.planes())
-            .for_each(|(plane, part)| plane.extend_from_slice(&result[part]));
+        let mut locate = |task: &mut Task, view: View| {
+            let raster = images[view.image].as_ref().expect("an image stays until its last use");
+            raster.upload(view.of(raster.surface()), task)
+        };
+        let address = task.output(stage.storage.words(extent));
+        stage.lower(&mut task, kernels, &mut locate, band, address)?;
+        if !gpu.has_room_for(task.heap_bytes()) {
+            let cause = "one line of the image does not fit in this worker's GPU memory; raise --gpu-memory";
+            return Err(SampleError::Unfit(cause.to_owned()).into());
+        }
+        let output = gpu.run_one(&mut task)?;
+        result.paste(
+            band,
+            stage.storage.place(address.output_byte(), extent).planes().map(|plane| &output[plane]),
+        );
     }
-    Ok(planes.into_iter().map(Bytes::from).collect())
-}
-
-/// Splits `lines` into bands of about a parcel each. The smallest heap holds that and a table of weights.
-fn bands(lines: u32, line_bytes: u64) -> impl Iterator<Item = Span> {
-    let band_lines = (PARCEL_BYTES as u64 / line_bytes).max(1) as i64;
-    let all = Span::of(lines);
-    (0..all.end)
-        .step_by(band_lines as usize)
-        .map(move |start| Span { start, end: start + band_lines }.within(all))
+    Ok(result)
 }

@@ -1,20 +1,27 @@
-//! From decoded pixels to tensors: crops, flips, resizes, and the store that sets type and layout.
+//! From decoded pixels to tensors.
 //!
-//! Crops, flips and EXIF turns only change how an image is addressed. A resize is up to two one-dimensional
-//! passes, and the last pass is fused with the store. Only pixels that reach an output are ever computed.
+//! A sample's trace is scheduled into *stages*. A stage reads an image (plainly, through one resampling pass or through
+//! a gather), runs per-pixel routines in registers, and stores the result. Crops, flips and EXIF turns only change how
+//! an image is addressed, and a resize computes only the pixels that reach the next stage.
 
 mod bands;
-mod kernel;
+mod calls;
+mod emit;
 mod raster;
 mod route;
-mod routes;
+mod schedule;
+mod stage;
+mod storage;
 mod surface;
 mod weights;
 
-pub(crate) use kernel::{Format, Store, TensorPlace, compile};
+pub(crate) use emit::Variant;
 pub(crate) use raster::Raster;
-pub(crate) use routes::Routes;
-pub(crate) use surface::{OnDevice, Span, Surface, Window};
+pub use schedule::Fusion;
+pub(crate) use schedule::Schedule;
+pub(crate) use stage::Kernels;
+pub(crate) use storage::{Storage, TensorPlace};
+pub(crate) use surface::{OnDevice, Span, Surface, Turn, Window};
 
 /// Axes index pairs such as `[x, y]` and `[width, height]`.
 const X: usize = 0;

@@ -1,45 +1,40 @@
-// Computes one pixel of a job's result. The generated `fn write(job, item)` calls it and stores the values.
+// The frame of a stage. An item is four pixels; the generated `render` reads, changes and stores `QUADS` of them.
 
-fn unpack(word: u32) -> vec3u {
-    return vec3u(word, word >> 8u, word >> 16u) & vec3u(255u);
+struct Places {
+    x: vec4i,
+    y: vec4i,
 }
 
-fn pixel(job: Render, at: vec2u) -> vec3u {
-    let place = job.origin + job.direction * vec2i(at);
-    if any(bitcast<vec2u>(place) >= job.extent) {
-        return vec3u(0u);
+// A tensor's quad is four pixels in reading order, so that it fills whole words. Otherwise they lie a quarter of the
+// image apart, so that neighbouring threads read neighbouring pixels. The last ones may lie below the image.
+fn places_of(job: Render, item: u32) -> Places {
+    let first = select(4u * item, item, SPREAD);
+    if IN_ONE_ROW {
+        return Places(i32(first % job.width) + vec4i(0, 1, 2, 3), vec4i(i32(first / job.width)));
     }
-    let along = select(place.x, place.y, job.vertical != 0u);
-    let line = job.source + u32(select(place.y, place.x, job.vertical != 0u) * job.step_across);
-    if job.taps == 0u {
-        return unpack(heap[line + u32(along * job.step_along)]);
-    }
-
-    let row = select(job.extent.x, job.extent.y, job.vertical != 0u);
-    var weight = job.weights + u32(along);
-    var source = line + heap[weight] * u32(job.step_along);
-    var sum = vec3i(1 << (PRECISION_BITS - 1u));
-    for (var tap = 0u; tap < job.taps; tap++) {
-        weight += row;
-        sum += bitcast<i32>(heap[weight]) * vec3i(unpack(heap[source]));
-        source += u32(job.step_along);
-    }
-    return vec3u(clamp(sum >> vec3u(PRECISION_BITS), vec3i(0), vec3i(255)));
+    let index = first + vec4u(0u, 1u, 2u, 3u) * select(1u, job.items, SPREAD);
+    let y = index / job.width;
+    return Places(vec4i(index - y * job.width), vec4i(y));
 }
 
-fn position(job: Render, index: u32) -> vec2u {
-    return vec2u(index % job.width, index / job.width);
+// Where pixels of the result lie in what the reader computes.
+fn in_window(job: Render, at: Places) -> Places {
+    return Places(job.origin.x + job.direction.x * at.x, job.origin.y + job.direction.y * at.y);
 }
 
-// The pixel after `at`, in reading order.
-fn advance(job: Render, at: vec2u) -> vec2u {
-    return select(vec2u(at.x + 1u, at.y), vec2u(0u, at.y + 1u), at.x + 1u == job.width);
+fn is_shown(job: Render, at: Places) -> vec4<bool> {
+    return (bitcast<vec4u>(at.x) < vec4u(job.extent.x)) & (bitcast<vec4u>(at.y) < vec4u(job.extent.y));
+}
+
+fn black_unless(shown: vec4<bool>, quad: mat4x3f) -> mat4x3f {
+    let black = vec3f(0.0);
+    return mat4x3f(select(black, quad[0], shown.x), select(black, quad[1], shown.y), select(black, quad[2], shown.z), select(black, quad[3], shown.w));
 }
 
 fn run(job: Render, group: u32, thread: u32) {
     let first = group * job.per_thread * THREADS;
     let end = min(first + job.per_thread * THREADS, job.items);
-    for (var item = first + thread; item < end; item += THREADS) {
-        write(job, item);
+    for (var item = first + thread; item < end; item += QUADS * THREADS) {
+        render(job, item, end - 1u);
     }
 }

@@ -1,13 +1,27 @@
-//! The way from one image to one output: which source pixels it needs, and which passes to run on them.
+//! The way through a run of crops, flips and resizes: which source pixels it needs, and which passes to run on them.
 
-use feedmill_pipeline::{Action, Size};
+use feedmill_pipeline::{Action, Convention, DType, Size};
 
 use super::{
     Span, Window, X, Y,
-    surface::{area, extent},
+    surface::extent,
     weights::{Scaling, Weights},
 };
 use crate::{DecodeError, limits};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Arithmetic {
+    /// Pillow's, on levels.
+    FixedPoint,
+    /// With the type that sums are rounded to.
+    Floats(DType),
+}
+
+impl Arithmetic {
+    pub fn result(self) -> DType {
+        if let Self::Floats(dtype) = self { dtype } else { DType::U8 }
+    }
+}
 
 /// One resize along one axis.
 pub(super) struct Pass {
@@ -15,6 +29,7 @@ pub(super) struct Pass {
     /// Whether it reads its source backwards along that axis.
     pub reversed: bool,
     pub weights: Weights,
+    pub arithmetic: Arithmetic,
     /// The extent of its result.
     pub extent: [u32; 2],
 }
@@ -46,12 +61,12 @@ enum Move {
     Flip {
         len: u32,
     },
-    Scale(Scaling),
+    Scale(Scaling, Arithmetic),
 }
 
 impl Route {
-    pub fn new(image: Size, actions: &[Action]) -> Result<Self, DecodeError> {
-        let (moves, output) = split_by_axis(image, actions);
+    pub fn new(image: Size, actions: &[Action], dtype: DType) -> Result<Self, DecodeError> {
+        let (moves, output) = split_by_axis(image, actions, dtype);
 
         // Backwards: the pixels that each move must deliver, and at last those needed of the image.
         let mut needed = extent(output).map(Span::of);
@@ -61,7 +76,7 @@ impl Route {
             needed[axis] = match step {
                 Move::Crop { start, from } => needed[axis].shifted(start).within(Span::of(from)),
                 Move::Flip { len } => needed[axis].mirrored(len),
-                Move::Scale(scaling) => scaling.source(needed[axis]),
+                Move::Scale(scaling, _) => scaling.source(needed[axis]),
             };
             if needed[axis].len() == 0 {
                 return Ok(Self::default());
@@ -79,17 +94,16 @@ impl Route {
                     placement.window[axis] = present.mirrored(len);
                     placement.reversed[axis] ^= true;
                 }
-                Move::Scale(scaling) => {
+                Move::Scale(scaling, arithmetic) => {
                     placement.window[axis] = delivered;
                     let extent @ [width, height] = placement.window.map(Span::len);
-                    if width.max(height) > limits::SIDE || area(extent) > limits::PIXELS {
-                        return Err(DecodeError::EnlargedTooFar { width, height });
-                    }
+                    limits::check_enlarged(Size { width, height })?;
                     let reversed = std::mem::take(&mut placement.reversed[axis]);
                     passes.push(Pass {
                         axis,
                         reversed,
                         weights: scaling.weights(delivered, present),
+                        arithmetic,
                         extent,
                     });
                 }
@@ -97,14 +111,10 @@ impl Route {
         }
         Ok(Self { source: needed, passes, placement })
     }
-
-    pub fn is_black(&self) -> bool {
-        self.source[X].len() == 0
-    }
 }
 
 /// The actions as moves along single axes, and the size that they end with.
-fn split_by_axis(mut size: Size, actions: &[Action]) -> (Vec<(usize, Move)>, Size) {
+fn split_by_axis(mut size: Size, actions: &[Action], dtype: DType) -> (Vec<(usize, Move)>, Size) {
     let mut moves = Vec::new();
     for action in actions {
         let from = extent(size);
@@ -118,13 +128,23 @@ fn split_by_axis(mut size: Size, actions: &[Action]) -> (Vec<(usize, Move)>, Siz
                 let flipped = [X, Y].into_iter().filter(|&axis| [horizontal, vertical][axis]);
                 moves.extend(flipped.map(|axis| (axis, Move::Flip { len: from[axis] })));
             }
-            Action::Resize { filter, .. } => {
+            Action::Resize { sampling, .. } => {
                 let to = extent(size);
-                let scaled = pass_order(from, to).into_iter().filter(|&axis| from[axis] != to[axis]);
-                moves.extend(
-                    scaled
-                        .map(|axis| (axis, Move::Scale(Scaling { from: from[axis], to: to[axis], filter }))),
-                );
+                let mut scaled =
+                    pass_order(from, to).into_iter().filter(|&axis| from[axis] != to[axis]).peekable();
+                while let Some(axis) = scaled.next() {
+                    let arithmetic = match scaled.peek() {
+                        _ if dtype.has_levels() && sampling.convention == Convention::Pillow => {
+                            Arithmetic::FixedPoint
+                        }
+                        Some(_) => Arithmetic::Floats(DType::F32),
+                        None => Arithmetic::Floats(dtype),
+                    };
+                    moves.push((
+                        axis,
+                        Move::Scale(Scaling { from: from[axis], to: to[axis], sampling }, arithmetic),
+                    ));
+                }
             }
         }
     }

@@ -3,7 +3,7 @@
 use feedmill_pipeline::Size;
 use image::metadata::Orientation;
 
-use super::{X, Y};
+use super::{Storage, X, Y, calls::items, storage::QUAD};
 use crate::gpu::Address;
 
 /// The pixels `start..end` along one axis.
@@ -51,7 +51,7 @@ pub(super) fn area([width, height]: [u32; 2]) -> u64 {
     u64::from(width) * u64::from(height)
 }
 
-/// A view of pixels that are one word each (red in the low byte): `(x, y)` is at `origin + x·step[X] + y·step[Y]`.
+/// A view of pixels in memory: `(x, y)` is number `origin + x·step[X] + y·step[Y]`.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Surface {
     pub origin: i64,
@@ -63,10 +63,6 @@ impl Surface {
     /// Rows one after the other.
     pub fn dense(extent: [u32; 2]) -> Self {
         Self { origin: 0, step: [1, extent[X].into()], extent }
-    }
-
-    pub fn bytes(self) -> u64 {
-        4 * area(self.extent)
     }
 
     pub fn window(self, window: Window) -> Self {
@@ -83,16 +79,24 @@ impl Surface {
     }
 }
 
-/// A surface whose origin counts from an address of a task.
+/// A surface whose pixels lie at an address of a task.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct OnDevice {
     pub base: Address,
     pub surface: Surface,
+    /// The pixels from one plane to the next.
+    pub plane: u32,
+}
+
+impl OnDevice {
+    pub fn dense(base: Address, extent: [u32; 2]) -> Self {
+        Self { base, surface: Surface::dense(extent), plane: QUAD * items(extent) }
+    }
 }
 
 /// How a stored image becomes upright: reverse some of its axes, then perhaps swap them.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Turn {
+pub(crate) struct Turn {
     reverse: [bool; 2],
     transpose: bool,
 }
@@ -113,17 +117,57 @@ impl Turn {
         let [width, height] = self.swap(extent(stored));
         Size { width, height }
     }
+}
 
-    pub fn stored_window(self, upright: Window, stored: Size) -> Window {
-        let window = self.swap(upright);
+/// A window on one of a schedule's images, after its turn.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct View {
+    pub image: usize,
+    pub storage: Storage,
+    pub window: Window,
+    stored_extent: [u32; 2],
+    turn: Turn,
+}
+
+impl View {
+    pub fn whole(image: usize, stored_extent: [u32; 2], storage: Storage, turn: Turn) -> Self {
+        Self { image, storage, window: turn.swap(stored_extent).map(Span::of), stored_extent, turn }
+    }
+
+    pub fn size(self) -> Size {
+        Size { width: self.window[X].len(), height: self.window[Y].len() }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.size().pixels() == 0
+    }
+
+    pub fn is_transposed(self) -> bool {
+        self.turn.transpose
+    }
+
+    /// Keeps `lines` along one axis, counted from the window's start.
+    pub fn narrowed(mut self, axis: usize, lines: Span) -> Self {
+        self.window[axis] = lines.shifted(self.window[axis].start);
+        self
+    }
+
+    pub fn stored_window(self) -> Window {
+        let window = self.turn.swap(self.window);
         [X, Y].map(|axis| {
-            if self.reverse[axis] { window[axis].mirrored(extent(stored)[axis]) } else { window[axis] }
+            if self.turn.reverse[axis] {
+                window[axis].mirrored(self.stored_extent[axis])
+            } else {
+                window[axis]
+            }
         })
     }
 
-    pub fn apply(self, stored: Surface) -> Surface {
+    /// What it sees of its image's pixels.
+    pub fn of(self, stored: Surface) -> Surface {
+        let Turn { reverse, .. } = self.turn;
         let Surface { origin, step, extent } =
-            stored.reversed_if(X, self.reverse[X]).reversed_if(Y, self.reverse[Y]);
-        Surface { origin, step: self.swap(step), extent: self.swap(extent) }
+            stored.window(self.stored_window()).reversed_if(X, reverse[X]).reversed_if(Y, reverse[Y]);
+        Surface { origin, step: self.turn.swap(step), extent: self.turn.swap(extent) }
     }
 }

@@ -1,8 +1,8 @@
-//! Pillow's resampling weights along one axis: computed in f64, then rounded to 22-bit fixed point.
+//! Resampling weights along one axis. As in Pillow, they are computed in f64, then rounded to 22-bit fixed point.
 
 use std::f64::consts::PI;
 
-use feedmill_pipeline::Filter;
+use feedmill_pipeline::{Convention, Filter, Sampling};
 
 use super::Span;
 
@@ -14,7 +14,7 @@ const ONE: f64 = (1 << PRECISION_BITS) as f64;
 pub(super) struct Scaling {
     pub from: u32,
     pub to: u32,
-    pub filter: Filter,
+    pub sampling: Sampling,
 }
 
 /// What each of a run of output pixels reads. All have the same number of taps, some of them with weight 0.
@@ -30,42 +30,56 @@ impl Scaling {
         f64::from(self.from as f32) / f64::from(self.to)
     }
 
-    /// The source pixels that each of `pixels` reads.
+    /// How much wider the filter is than when it enlarges.
+    fn widening(self) -> f64 {
+        if self.sampling.antialias { self.scale().max(1.0) } else { 1.0 }
+    }
+
+    fn repeats_edge(self) -> bool {
+        self.sampling.convention == Convention::Dali && self.sampling.filter != Filter::Nearest
+    }
+
+    /// The source pixels that each of `pixels` reads. Where the edge repeats, they may lie past it.
     fn footprints(self, pixels: Span) -> impl Iterator<Item = Span> {
         let scale = self.scale();
-        let reach = support(self.filter) * scale.max(1.0);
+        let reach = support(self.sampling.filter) * self.widening();
         // For nearest, Pillow adds up the position pixel by pixel, and the rounding errors show.
-        let skipped = if self.filter == Filter::Nearest { pixels.start } else { 0 };
+        let skipped = if self.sampling.filter == Filter::Nearest { pixels.start } else { 0 };
         let mut position = (0..skipped).fold(scale * 0.5, |position, _| position + scale);
         (pixels.start..pixels.end).map(move |pixel| {
-            let footprint = if self.filter == Filter::Nearest {
+            let footprint = if self.sampling.filter == Filter::Nearest {
                 let start = position as i64;
                 position += scale;
                 Span { start, end: start + 1 }
             } else {
                 let centre = (pixel as f64 + 0.5) * scale;
-                Span { start: (centre - reach + 0.5) as i64, end: (centre + reach + 0.5) as i64 }
+                Span { start: floor(centre - reach + 0.5), end: floor(centre + reach + 0.5) }
             };
-            footprint.within(Span::of(self.from))
+            if self.repeats_edge() { footprint } else { footprint.within(Span::of(self.from)) }
         })
     }
 
     /// The source pixels that `pixels` read.
     pub fn source(self, pixels: Span) -> Span {
         let ends = [pixels.start, pixels.end - 1].map(|start| Span { start, end: start + 1 });
-        ends.into_iter().flat_map(|end| self.footprints(end)).reduce(Span::hull).unwrap_or_default()
+        ends.into_iter()
+            .flat_map(|end| self.footprints(end))
+            .reduce(Span::hull)
+            .unwrap_or_default()
+            .within(Span::of(self.from))
     }
 
     /// The weights of `pixels`, where only the source pixels `present` are not black. Indices count from its start.
     pub fn weights(self, pixels: Span, present: Span) -> Weights {
         // Each arm inlines its own curve, which matters at a million weights a batch.
-        match self.filter {
+        match self.sampling.filter {
             Filter::Nearest => self.tabulate(pixels, present, |_| 1.0),
             Filter::Box => self.tabulate(pixels, present, |x| f64::from(x > -0.5 && x <= 0.5)),
             Filter::Linear => self.tabulate(pixels, present, |x| (1.0 - x.abs()).max(0.0)),
             Filter::Hamming => self.tabulate(pixels, present, hamming),
             Filter::Cubic => self.tabulate(pixels, present, cubic),
             Filter::Lanczos => self.tabulate(pixels, present, lanczos),
+            Filter::Gaussian => self.tabulate(pixels, present, |x| libm::exp(-4.0 * x * x)),
         }
     }
 
@@ -74,7 +88,7 @@ impl Scaling {
         let footprints: Vec<_> = self.footprints(pixels).collect();
         let count = footprints.len();
         let widest = footprints.iter().map(|footprint| footprint.len()).max().unwrap_or(0).max(1);
-        let (scale, narrowing) = (self.scale(), 1.0 / self.scale().max(1.0));
+        let (scale, narrowing) = (self.scale(), 1.0 / self.widening());
         let centres: Vec<_> = (pixels.start..pixels.end).map(|pixel| (pixel as f64 + 0.5) * scale).collect();
         let starts: Vec<_> = footprints.iter().map(|footprint| footprint.start as f64).collect();
         let ends: Vec<_> = footprints.iter().map(|footprint| footprint.end as f64).collect();
@@ -90,6 +104,9 @@ impl Scaling {
             }
         }
         sums.iter_mut().filter(|sum| **sum == 0.0).for_each(|sum| *sum = 1.0);
+        if self.repeats_edge() {
+            self.fold_onto_edges(&footprints, &mut exact);
+        }
 
         let mut table = Vec::with_capacity(count + exact.len());
         table.extend(footprints.iter().map(|footprint| (footprint.start - present.start) as i32));
@@ -98,6 +115,22 @@ impl Scaling {
         }
         keep_within(Weights { taps: widest, table }, count, present.len())
     }
+
+    /// Gives the weight of each tap past an edge to the edge's pixel.
+    fn fold_onto_edges(self, footprints: &[Span], weights: &mut [f64]) {
+        for (column, footprint) in footprints.iter().enumerate() {
+            let place = |pixel: i64| (pixel - footprint.start) as usize * footprints.len() + column;
+            let last = i64::from(self.from) - 1;
+            for pixel in (footprint.start..0).chain(last + 1..footprint.end) {
+                weights[place(pixel.clamp(0, last))] += std::mem::take(&mut weights[place(pixel)]);
+            }
+        }
+    }
+}
+
+/// `f64::floor` is a library call on plain x86-64.
+fn floor(number: f64) -> i64 {
+    number as i64 - i64::from(number < (number as i64) as f64)
 }
 
 fn fixed_point(weight: f64) -> i32 {
@@ -124,7 +157,7 @@ fn keep_within(Weights { taps: widest, mut table }: Weights, count: usize, len: 
 fn support(filter: Filter) -> f64 {
     match filter {
         Filter::Nearest | Filter::Box => 0.5,
-        Filter::Linear | Filter::Hamming => 1.0,
+        Filter::Linear | Filter::Hamming | Filter::Gaussian => 1.0,
         Filter::Cubic => 2.0,
         Filter::Lanczos => 3.0,
     }

@@ -117,6 +117,9 @@ fn storage_failures_and_huge_files_are_told_apart() {
         fn key(&self, index: usize) -> SampleKey {
             key(index)
         }
+        fn label(&self, _: usize) -> Option<i64> {
+            None
+        }
         fn size(&self, index: usize) -> u64 {
             [100, 1 << 40][index]
         }
@@ -124,7 +127,7 @@ fn storage_failures_and_huge_files_are_told_apart() {
             Err("the disk is gone".into())
         }
     }
-    let program = LIBRARIES.compile(corner(), Delivery::Compact).unwrap();
+    let program = LIBRARIES.program(corner(), Delivery::Compact);
     let results = pollster::block_on(LIBRARIES.run(program, Arc::new(Store))).unwrap();
     assert!(
         matches!(&results[0], Err(SampleError::Unreadable(error)) if error.to_string() == "the disk is gone")

@@ -151,11 +151,7 @@ fn a_photo_of_100_megapixels_is_decoded() {
 
     let far_corner = json!({"op": "crop", "size": 2000, "top": height - 2000, "left": width - 2000});
     let plan = plan(json!([{"op": "decode"}, far_corner, {"op": "resize", "size": [224, 224]}]));
-    let actions = plan
-        .image_outputs()
-        .next()
-        .unwrap()
-        .actions(key(0), Size { width: width as u32, height: height as u32 });
+    let actions = actions(&plan, 0, Size { width: width as u32, height: height as u32 });
     let (_, reference) = Pillow::start().render(&file, true, &actions);
     assert!(run(&LIBRARIES, &plan, &[file]) == [Ok(reference)]);
 }

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use feedmill_engine::{Delivery, Engine};
-use feedmill_pipeline::{Plan, Size};
+use feedmill_pipeline::{Content, Op, Plan, Size, Source};
 use serde_json::{Value, json};
 use turbojpeg::Subsamp;
 
@@ -10,11 +10,14 @@ use crate::{pillow::Pillow, support::*};
 
 /// Runs a plan with one packed 8-bit output, and compares each sample with Pillow's result for the same draws.
 pub fn assert_matches_pillow(engine: &Engine, pillow: &mut Pillow, plan: &Plan, files: &[Bytes]) {
-    let output = plan.image_outputs().next().unwrap();
+    let size = Size { width: 1, height: 1 };
+    let source = Source { key: key(0), stored_size: size, upright_size: size, label: None };
+    let decode = plan.trace(&[source], key(0), Delivery::Compact).unwrap().nodes.remove(0).op;
+    let upright = matches!(decode, Op::Decode { upright: true, .. });
     for (index, (file, ours)) in files.iter().zip(run(engine, plan, files)).enumerate() {
-        let size = pillow.render(file, output.upright, &[]).0;
-        let actions = output.actions(key(index), size);
-        let reference = pillow.render(file, output.upright, &actions).1;
+        let size = pillow.render(file, upright, &[]).0;
+        let actions = actions(plan, index, size);
+        let reference = pillow.render(file, upright, &actions).1;
         assert_eq!(difference(&ours.unwrap(), &reference), 0, "sample {index} of {size:?} under {actions:?}");
     }
 }
@@ -88,6 +91,8 @@ fn looking_up_compact_pixels_gives_the_declared_tensor() {
         ("f32", "hwc", [1, 1]),
         ("f16", "chw", [9, 3]),
         ("f16", "hwc", [8, 8]),
+        ("bf16", "chw", [4, 4]),
+        ("i8", "hwc", [3, 4]),
         ("u8", "chw", [3, 3]),
     ] {
         let fused = plan(json!([{"op": "decode"}, {
@@ -96,7 +101,7 @@ fn looking_up_compact_pixels_gives_the_declared_tensor() {
         }]));
         let declared = run(&LIBRARIES, &fused, &files).remove(0).unwrap();
         let compact = start(&LIBRARIES, &fused, Delivery::Compact, &files)().remove(0).unwrap();
-        let output = fused.image_outputs().next().unwrap();
+        let Content::Image(output) = &fused.outputs()[0].content else { panic!() };
         let mut looked_up = vec![0; declared.len()];
         output.table.as_ref().unwrap().look_up(output.layout, &compact, &mut looked_up);
         assert_eq!(looked_up, declared, "{dtype} {layout}");

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Its heap holds 16 MiB.
-static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
+pub static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
     let options = EngineOptions {
         jpeg_decoder: JpegDecoder::Shader,
         host_memory: 64 << 20,
@@ -71,9 +71,8 @@ fn batches_that_share_submissions_keep_their_own_bytes() {
 
 #[test]
 fn results_that_are_kept_are_never_overwritten() {
-    let program = CRAMPED
-        .compile(plan(json!([{"op": "decode"}, {"op": "resize", "size": 16}])), Delivery::Compact)
-        .unwrap();
+    let program =
+        CRAMPED.program(plan(json!([{"op": "decode"}, {"op": "resize", "size": 16}])), Delivery::Compact);
     let prepare = |width| {
         let samples = InMemory(vec![(key(0), jpeg(Size { width, height: 40 }, 90, Subsamp::None))]);
         let prepared =

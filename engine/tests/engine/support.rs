@@ -8,8 +8,10 @@ use std::{
 };
 
 use bytes::Bytes;
-use feedmill_engine::{DecodeError, Delivery, Engine, EngineOptions, InMemory, JpegDecoder, SampleError};
-use feedmill_pipeline::{Plan, SampleKey, Size, parse};
+use feedmill_engine::{
+    DecodeError, Delivery, Engine, EngineOptions, InMemory, JpegDecoder, Program, SampleError,
+};
+use feedmill_pipeline::{Action, Op, Plan, SampleKey, Size, Source, parse};
 use proptest::{
     prelude::Rng,
     test_runner::{RngAlgorithm, TestRng},
@@ -64,6 +66,16 @@ pub fn key(position: usize) -> SampleKey {
     SampleKey { seed: 7, epoch: 0, position: position as u64 }
 }
 
+/// The moves that a plan without branches draws for a sample.
+pub fn actions(plan: &Plan, position: usize, size: Size) -> Vec<Action> {
+    let source = Source { key: key(position), stored_size: size, upright_size: size, label: None };
+    let nodes = plan.trace(&[source], source.key, Delivery::Compact).unwrap().nodes;
+    nodes
+        .iter()
+        .filter_map(|node| if let Op::Move { action, .. } = node.op { Some(action) } else { None })
+        .collect()
+}
+
 /// Each file's outputs, one after the other. The files' positions are their indices.
 pub fn run(engine: &Engine, plan: &Plan, files: &[Bytes]) -> Vec<Result<Vec<u8>, DecodeError>> {
     start(engine, plan, Delivery::Declared, files)()
@@ -76,13 +88,21 @@ pub fn start(
     delivery: Delivery,
     files: &[Bytes],
 ) -> impl FnOnce() -> Vec<Result<Vec<u8>, DecodeError>> + use<> {
+    start_program(engine, engine.program(plan.clone(), delivery), files)
+}
+
+pub fn start_program(
+    engine: &Engine,
+    program: Arc<Program>,
+    files: &[Bytes],
+) -> impl FnOnce() -> Vec<Result<Vec<u8>, DecodeError>> + use<> {
     let samples = files.iter().enumerate().map(|(index, file)| (key(index), file.clone())).collect();
-    let batch = engine.run(engine.compile(plan.clone(), delivery).unwrap(), Arc::new(InMemory(samples)));
+    let batch = engine.run(program, Arc::new(InMemory(samples)));
     move || {
         let flatten = |result| match result {
-            Ok(feedmill_engine::Prepared { outputs }) => Ok(outputs.concat().concat()),
+            Ok(feedmill_engine::Prepared { outputs, .. }) => Ok(outputs.concat().concat()),
             Err(SampleError::Undecodable(error)) => Err(error),
-            Err(SampleError::Unreadable(error)) => panic!("{error}"),
+            Err(error) => panic!("{error}"),
         };
         pollster::block_on(batch).unwrap().into_iter().map(flatten).collect()
     }

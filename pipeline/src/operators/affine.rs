@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{Operator, Param, ParamKind, Size, args::Args, canvas::Canvas, error::Problem};
 
-const CENTER: Param = Param::pair("center", "The place that stays, in pixels. The image's middle if left out.").optional();
+const CENTER: Param =
+    Param::pair("center", "The place that stays, in pixels. The image's middle if left out.").optional();
 const WARP_REFERENCE: &str = "torchvision on a PIL image: exactly with nearest, otherwise within 1 level, except where \
                               f32 rounding moves a pixel's centre across an edge.";
 
@@ -44,13 +45,15 @@ pub const ROTATE: Operator = Operator::new("rotate", "Turns the image anticlockw
             let places = corners(canvas.sides()).map(|corner| map(matrix, corner));
             let mut sides = [0, 1].map(|axis| {
                 let along = places.map(|place| place[axis]);
-                along.into_iter().fold(f64::MIN, f64::max).ceil() - along.into_iter().fold(f64::MAX, f64::min).floor()
+                along.into_iter().fold(f64::MIN, f64::max).ceil()
+                    - along.into_iter().fold(f64::MAX, f64::min).floor()
             });
             // Pillow transposes for a quarter turn, where the bounds above could be a pixel larger.
             if angle.rem_euclid(180.0) == 90.0 && !args.has("center") {
                 sides = [canvas.sides()[1], canvas.sides()[0]];
             }
-            [matrix[2], matrix[5]] = map(matrix, [0, 1].map(|axis| (canvas.sides()[axis] - sides[axis]) / 2.0));
+            [matrix[2], matrix[5]] =
+                map(matrix, [0, 1].map(|axis| (canvas.sides()[axis] - sides[axis]) / 2.0));
             size = Size { width: sides[0] as u32, height: sides[1] as u32 };
         }
         warp_affine(canvas, matrix, size, Reading::of(args));
@@ -74,21 +77,28 @@ pub const AFFINE: Operator = Operator::new(
     Param::number("scale", "Above 1 enlarges.").at_least(1e-6).default(&[1.0]),
     Param::pair("shear", "In degrees.").default(&[0.0]),
     CENTER,
-    Param::new("matrix", ParamKind::List(&[6]), "In place of all those: from the result to the source, row by row.").optional(),
+    Param::new(
+        "matrix",
+        ParamKind::List(&[6]),
+        "In place of all those: from the result to the source, row by row.",
+    )
+    .optional(),
     Param::size("The result's size. The input's if left out.").optional(),
     FILTER,
     BORDER,
     FILL,
 ])
 .result(|args, inputs| {
-    let is_plain = args.are_constant(&["angle", "translate", "scale", "shear"]) && of_parts(args, [0.0; 2]) == IDENTITY;
+    let is_plain =
+        args.are_constant(&["angle", "translate", "scale", "shear"]) && of_parts(args, [0.0; 2]) == IDENTITY;
     if args.has("matrix") && (!is_plain || args.has("center")) {
         return Err(Problem::new("it has both a matrix and parts of one", "give one or the other"));
     }
     resized(args, inputs)
 })
 .trace(&[PROJECT, PROJECT_FIXED], |args, canvas| {
-    let matrix = if args.has("matrix") { args.numbers("matrix") } else { of_parts(args, centre(args, canvas)) };
+    let matrix =
+        if args.has("matrix") { args.numbers("matrix") } else { of_parts(args, centre(args, canvas)) };
     warp_affine(canvas, matrix, args.size().unwrap_or(canvas.size()), Reading::of(args));
 });
 
@@ -96,8 +106,14 @@ const IDENTITY: Affine = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0];
 
 fn of_parts(args: &Args, centre: [f64; 2]) -> Affine {
     let [shear_x, shear_y] = args.numbers("shear").map(f64::to_radians);
-    let (angle, scale, translate) = (args.number("angle").to_radians(), args.number("scale"), args.numbers::<2>("translate"));
-    let (a, c) = (libm::cos(angle - shear_y) / libm::cos(shear_y), libm::sin(angle - shear_y) / libm::cos(shear_y));
+    let (angle, scale, translate) =
+        (args.number("angle").to_radians(), args.number("scale"), args.numbers::<2>("translate"));
+    let (a, c) =
+        (libm::cos(angle - shear_y) / libm::cos(shear_y), libm::sin(angle - shear_y) / libm::cos(shear_y));
     let (b, d) = (-a * libm::tan(shear_x) - libm::sin(angle), -c * libm::tan(shear_x) + libm::cos(angle));
-    anchored([d, -b, -c, a].map(|entry| entry / scale), [0, 1].map(|axis| centre[axis] + translate[axis]), centre)
+    anchored(
+        [d, -b, -c, a].map(|entry| entry / scale),
+        [0, 1].map(|axis| centre[axis] + translate[axis]),
+        centre,
+    )
 }

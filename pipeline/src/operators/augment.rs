@@ -9,16 +9,33 @@ use super::{
     policies,
     warp::{FILTER, Reading},
 };
-use crate::{DType, Family, Operator, Param, args::Args, canvas::Canvas, draws::Draws, error::Problem, shader::Shader, types::Type};
+use crate::{
+    DType, Family, Operator, Param, args::Args, canvas::Canvas, draws::Draws, error::Problem, shader::Shader,
+    types::Type,
+};
 
-const TORCHVISION: &str = "torchvision's class of that name: the same distribution, and each change as its own operator.";
-const BINS: Param = Param::integer("bins", "How many magnitudes there are.").within(2.0, 1000.0).default(&[31.0]);
+const TORCHVISION: &str =
+    "torchvision's class of that name: the same distribution, and each change as its own operator.";
+const BINS: Param =
+    Param::integer("bins", "How many magnitudes there are.").within(2.0, 1000.0).default(&[31.0]);
 const COUNT: Param = Param::integer("count", "How many changes to draw.").within(0.0, 32.0).default(&[2.0]);
 
 /// torchvision's fourteen. AugMix leaves out the first, and may leave out the last four.
 const CHANGES: [Change; 14] = [
-    Identity, ShearX, ShearY, TranslateX, TranslateY, Rotate, Posterize, Solarize, AutoContrast, Equalize, Brightness, Color,
-    Contrast, Sharpness,
+    Identity,
+    ShearX,
+    ShearY,
+    TranslateX,
+    TranslateY,
+    Rotate,
+    Posterize,
+    Solarize,
+    AutoContrast,
+    Equalize,
+    Brightness,
+    Color,
+    Contrast,
+    Sharpness,
 ];
 
 /// The strongest amounts in one of torchvision's tables.
@@ -59,48 +76,79 @@ fn reading(args: &Args, filter: f64) -> Reading {
     Reading { filter, border: 0.0, fill: args.numbers("fill") }
 }
 
-pub const RAND_AUGMENT: Operator = Operator::new("rand_augment", "Applies random changes of one magnitude.", TORCHVISION)
-    .params(&[COUNT, Param::integer("magnitude", "From 0 to bins - 1.").within(0.0, 999.0).default(&[9.0]), BINS, FILTER, FILL])
-    .result(|args, inputs| match args.are_constant(&["magnitude", "bins"]) && args.number("magnitude") >= args.number("bins") {
-        true => Err(Problem::new("magnitude is not below bins", "lower it")),
-        false => inputs[0].image_with_levels().map(Type::Image),
-    })
-    .trace(&SHADERS, |args, canvas| {
-        let (space, mut draws) = (Space::usual(canvas), args.draws(""));
-        let level = (args.number("magnitude") / (args.number("bins") - 1.0)).min(1.0);
-        for _ in 0..args.number("count") as u32 {
-            space.apply(draws.pick(&CHANGES), level, args, &mut draws, canvas);
-        }
-    });
-
-pub const TRIVIAL_AUGMENT: Operator =
-    Operator::new("trivial_augment", "Applies one random change of a random magnitude, from wide ranges.", TORCHVISION)
-        .params(&[BINS, FILTER, FILL])
-        .needs_levels()
+pub const RAND_AUGMENT: Operator =
+    Operator::new("rand_augment", "Applies random changes of one magnitude.", TORCHVISION)
+        .params(&[
+            COUNT,
+            Param::integer("magnitude", "From 0 to bins - 1.").within(0.0, 999.0).default(&[9.0]),
+            BINS,
+            FILTER,
+            FILL,
+        ])
+        .result(|args, inputs| {
+            match args.are_constant(&["magnitude", "bins"]) && args.number("magnitude") >= args.number("bins")
+            {
+                true => Err(Problem::new("magnitude is not below bins", "lower it")),
+                false => inputs[0].image_with_levels().map(Type::Image),
+            }
+        })
         .trace(&SHADERS, |args, canvas| {
-            let wide = Space { shear: 0.99, translate: [32.0; 2], degrees: 135.0, enhance: 0.99, most_bits: 8.0, dropped_bits: 6.0 };
-            let (mut draws, last) = (args.draws(""), args.number("bins") - 1.0);
-            let level = draws.integer(0, last as i64) as f64 / last;
-            wide.apply(draws.pick(&CHANGES), level, args, &mut draws, canvas);
+            let (space, mut draws) = (Space::usual(canvas), args.draws(""));
+            let level = (args.number("magnitude") / (args.number("bins") - 1.0)).min(1.0);
+            for _ in 0..args.number("count") as u32 {
+                space.apply(draws.pick(&CHANGES), level, args, &mut draws, canvas);
+            }
         });
 
-pub const AUTO_AUGMENT: Operator = Operator::new("auto_augment", "Applies one of a learned policy's pairs of changes.", TORCHVISION)
-    .params(&[Param::choice("policy", &["imagenet", "cifar10", "svhn"], "The dataset on which it was learned."), FILTER, FILL])
-    .needs_levels()
-    .trace(&SHADERS, |args, canvas| {
-        let (space, mut draws) = (Space::usual(canvas), args.draws(""));
-        for (change, probability, magnitude) in draws.pick(args.choice("policy", &[policies::IMAGENET, policies::CIFAR10, policies::SVHN])) {
-            if draws.coin(probability) {
-                space.apply(change, f64::from(magnitude) / 9.0, args, &mut draws, canvas);
-            }
-        }
-    });
+pub const TRIVIAL_AUGMENT: Operator = Operator::new(
+    "trivial_augment",
+    "Applies one random change of a random magnitude, from wide ranges.",
+    TORCHVISION,
+)
+.params(&[BINS, FILTER, FILL])
+.needs_levels()
+.trace(&SHADERS, |args, canvas| {
+    let wide = Space {
+        shear: 0.99,
+        translate: [32.0; 2],
+        degrees: 135.0,
+        enhance: 0.99,
+        most_bits: 8.0,
+        dropped_bits: 6.0,
+    };
+    let (mut draws, last) = (args.draws(""), args.number("bins") - 1.0);
+    let level = draws.integer(0, last as i64) as f64 / last;
+    wide.apply(draws.pick(&CHANGES), level, args, &mut draws, canvas);
+});
 
-const WEIGH: Shader = Shader::new("augmix start", Family::Pixel, "weight: f32", "return rgb * params.weight;").typed(None, Some(DType::F32));
-const ADD: Shader = Shader::new("augmix add", Family::Mix, "weight: f32", "return rgb + other * params.weight;")
-    .typed(Some(DType::F32), Some(DType::F32));
+pub const AUTO_AUGMENT: Operator =
+    Operator::new("auto_augment", "Applies one of a learned policy's pairs of changes.", TORCHVISION)
+        .params(&[
+            Param::choice("policy", &["imagenet", "cifar10", "svhn"], "The dataset on which it was learned."),
+            FILTER,
+            FILL,
+        ])
+        .needs_levels()
+        .trace(&SHADERS, |args, canvas| {
+            let (space, mut draws) = (Space::usual(canvas), args.draws(""));
+            for (change, probability, magnitude) in
+                draws.pick(args.choice("policy", &[policies::IMAGENET, policies::CIFAR10, policies::SVHN]))
+            {
+                if draws.coin(probability) {
+                    space.apply(change, f64::from(magnitude) / 9.0, args, &mut draws, canvas);
+                }
+            }
+        });
+
+const WEIGH: Shader =
+    Shader::new("augmix start", Family::Pixel, "weight: f32", "return rgb * params.weight;")
+        .typed(None, Some(DType::F32));
+const ADD: Shader =
+    Shader::new("augmix add", Family::Mix, "weight: f32", "return rgb + other * params.weight;")
+        .typed(Some(DType::F32), Some(DType::F32));
 /// The nudge keeps a pixel that all chains agree on from losing a level.
-const TRUNCATE: Shader = Shader::new("augmix end", Family::Pixel, "", "return floor(rgb + 1e-3);").typed(Some(DType::F32), None);
+const TRUNCATE: Shader =
+    Shader::new("augmix end", Family::Pixel, "", "return floor(rgb + 1e-3);").typed(Some(DType::F32), None);
 const AUGMIX_SHADERS: [Shader; SHADERS.len() + 3] = {
     let mut all = [WEIGH; SHADERS.len() + 3];
     (all[1], all[2]) = (ADD, TRUNCATE);
@@ -108,39 +156,59 @@ const AUGMIX_SHADERS: [Shader; SHADERS.len() + 3] = {
     all
 };
 
-pub const AUGMIX: Operator = Operator::new("augmix", "Blends the image with several chains of random changes.", TORCHVISION)
-    .params(&[
-        Param::integer("severity", "The strongest magnitude.").within(1.0, 10.0).default(&[3.0]),
-        Param::integer("width", "How many chains.").within(1.0, 16.0).default(&[3.0]),
-        Param::integer("depth", "Changes in a chain. From 1 to 3 at random if left out.").within(1.0, 16.0).optional(),
-        Param::number("alpha", "The concentration of the weights.").within(1e-3, 1e6).default(&[1.0]),
-        Param::flag("all_ops", "Also change brightness, colour, contrast and sharpness.").default(&[1.0]),
-        FILTER.default_choice("linear"),
-        FILL,
-    ])
-    .needs_levels()
-    .trace(&AUGMIX_SHADERS, |args, canvas| {
-        let space = Space { translate: canvas.sides().map(|side| side / 3.0), most_bits: 4.0, ..Space::usual(canvas) };
-        let changes = if args.flag("all_ops") { &CHANGES[1..] } else { &CHANGES[1..10] };
-        let (mut draws, alpha) = (args.draws(""), args.number("alpha"));
-        let kept = draws.beta(alpha, alpha);
-        let original = canvas.value.clone();
-        canvas.call(&WEIGH, &[kept]);
-        for weight in draws.dirichlet(&vec![alpha; args.number("width") as usize]) {
-            let sum = std::mem::replace(&mut canvas.value, original.clone());
-            for _ in 0..args.optional("depth").map_or_else(|| draws.integer(1, 3), |depth| depth as i64) {
-                let level = draws.integer(0, args.number("severity") as i64 - 1) as f64 / 9.0;
-                space.apply(draws.pick(changes), level, args, &mut draws, canvas);
+pub const AUGMIX: Operator =
+    Operator::new("augmix", "Blends the image with several chains of random changes.", TORCHVISION)
+        .params(&[
+            Param::integer("severity", "The strongest magnitude.").within(1.0, 10.0).default(&[3.0]),
+            Param::integer("width", "How many chains.").within(1.0, 16.0).default(&[3.0]),
+            Param::integer("depth", "Changes in a chain. From 1 to 3 at random if left out.")
+                .within(1.0, 16.0)
+                .optional(),
+            Param::number("alpha", "The concentration of the weights.").within(1e-3, 1e6).default(&[1.0]),
+            Param::flag("all_ops", "Also change brightness, colour, contrast and sharpness.").default(&[1.0]),
+            FILTER.default_choice("linear"),
+            FILL,
+        ])
+        .needs_levels()
+        .trace(&AUGMIX_SHADERS, |args, canvas| {
+            let space = Space {
+                translate: canvas.sides().map(|side| side / 3.0),
+                most_bits: 4.0,
+                ..Space::usual(canvas)
+            };
+            let changes = if args.flag("all_ops") { &CHANGES[1..] } else { &CHANGES[1..10] };
+            let (mut draws, alpha) = (args.draws(""), args.number("alpha"));
+            let kept = draws.beta(alpha, alpha);
+            let original = canvas.value.clone();
+            canvas.call(&WEIGH, &[kept]);
+            for weight in draws.dirichlet(&vec![alpha; args.number("width") as usize]) {
+                let sum = std::mem::replace(&mut canvas.value, original.clone());
+                for _ in 0..args.optional("depth").map_or_else(|| draws.integer(1, 3), |depth| depth as i64) {
+                    let level = draws.integer(0, args.number("severity") as i64 - 1) as f64 / 9.0;
+                    space.apply(draws.pick(changes), level, args, &mut draws, canvas);
+                }
+                let chain = std::mem::replace(&mut canvas.value, sum);
+                canvas.mix(&ADD, &chain, &[weight * (1.0 - kept)]);
             }
-            let chain = std::mem::replace(&mut canvas.value, sum);
-            canvas.mix(&ADD, &chain, &[weight * (1.0 - kept)]);
-        }
-        canvas.call(&TRUNCATE, &[]);
-    });
+            canvas.call(&TRUNCATE, &[]);
+        });
 
 const TIMM_CHANGES: [Change; 15] = [
-    AutoContrast, Equalize, Invert, Rotate, Posterize, Solarize, SolarizeAdd, Color, Contrast, Brightness, Sharpness, ShearX,
-    ShearY, TranslateX, TranslateY,
+    AutoContrast,
+    Equalize,
+    Invert,
+    Rotate,
+    Posterize,
+    Solarize,
+    SolarizeAdd,
+    Color,
+    Contrast,
+    Brightness,
+    Sharpness,
+    ShearX,
+    ShearY,
+    TranslateX,
+    TranslateY,
 ];
 
 pub const TIMM_RAND_AUGMENT: Operator = Operator::new(
@@ -151,12 +219,26 @@ pub const TIMM_RAND_AUGMENT: Operator = Operator::new(
 .params(&[
     COUNT,
     Param::number("magnitude", "10 is full strength.").within(0.0, 100.0).default(&[9.0]),
-    Param::number("magnitude_std", "Noise on each change's magnitude. Above 100, it is drawn evenly from 0 up.").at_least(0.0).default(&[0.5]),
+    Param::number(
+        "magnitude_std",
+        "Noise on each change's magnitude. Above 100, it is drawn evenly from 0 up.",
+    )
+    .at_least(0.0)
+    .default(&[0.5]),
     Param::number("magnitude_max", "The most that a magnitude may be.").within(0.0, 100.0).default(&[10.0]),
-    Param::number("probability", "The chance that a drawn change is applied.").within(0.0, 1.0).default(&[0.5]),
+    Param::number("probability", "The chance that a drawn change is applied.")
+        .within(0.0, 1.0)
+        .default(&[0.5]),
     Param::flag("increasing", "Make every change stronger at a higher magnitude.").default(&[1.0]),
-    Param::number("translate", "The farthest move at full strength, as a share of the side.").within(0.0, 1.0).default(&[0.45]),
-    Param::choice("filter", &["nearest", "linear", "cubic", "random"], "random is linear or cubic, for each change.").default_choice("random"),
+    Param::number("translate", "The farthest move at full strength, as a share of the side.")
+        .within(0.0, 1.0)
+        .default(&[0.45]),
+    Param::choice(
+        "filter",
+        &["nearest", "linear", "cubic", "random"],
+        "random is linear or cubic, for each change.",
+    )
+    .default_choice("random"),
     FILL.default(&[128.0]),
 ])
 .needs_levels()
@@ -165,7 +247,9 @@ pub const TIMM_RAND_AUGMENT: Operator = Operator::new(
     for _ in 0..args.number("count") as u32 {
         let change = draws.pick(&TIMM_CHANGES);
         if draws.coin(args.number("probability")) {
-            let filter = Some(args.number("filter")).filter(|&filter| filter < 3.0).unwrap_or_else(|| draws.pick(&[1.0, 2.0]));
+            let filter = Some(args.number("filter"))
+                .filter(|&filter| filter < 3.0)
+                .unwrap_or_else(|| draws.pick(&[1.0, 2.0]));
             let amount = timm_amount(change, args, &mut draws, canvas.sides());
             change.apply(canvas, amount, reading(args, filter));
         }

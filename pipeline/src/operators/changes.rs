@@ -30,8 +30,12 @@ pub enum Change {
     Invert,
 }
 
-const LIFT_SHADOWS: Shader =
-    Shader::new("solarize_add", Family::Pixel, "levels: f32", "return select(rgb, rgb + params.levels, rgb < vec3f(128.0));");
+const LIFT_SHADOWS: Shader = Shader::new(
+    "solarize_add",
+    Family::Pixel,
+    "levels: f32",
+    "return select(rgb, rgb + params.levels, rgb < vec3f(128.0));",
+);
 
 pub const SHADERS: [Shader; 12] = [
     PROJECT,

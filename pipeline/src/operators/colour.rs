@@ -51,10 +51,13 @@ fn shift_hue(canvas: &mut Canvas, turns: f64) {
     }
 }
 
-pub const HUE: Operator =
-    Operator::new("hue", "Turns the hue.", "torchvision's adjust_hue: exactly on a PIL image, within 1e-5 on floats.")
-        .params(&[Param::number("shift", "In turns.").within(-0.5, 0.5)])
-        .trace(&[SHIFT_LEVEL_HUE, TWIST_HSV], |args, canvas| shift_hue(canvas, args.number("shift")));
+pub const HUE: Operator = Operator::new(
+    "hue",
+    "Turns the hue.",
+    "torchvision's adjust_hue: exactly on a PIL image, within 1e-5 on floats.",
+)
+.params(&[Param::number("shift", "In turns.").within(-0.5, 0.5)])
+.trace(&[SHIFT_LEVEL_HUE, TWIST_HSV], |args, canvas| shift_hue(canvas, args.number("shift")));
 
 pub const SATURATION: Operator = Operator::new(
     "saturation",
@@ -113,8 +116,9 @@ fn product(a: Matrix, b: Matrix) -> Matrix {
 
 fn inverse(matrix: Matrix) -> Matrix {
     let entry = |row: usize, column: usize| matrix[row % 3][column % 3];
-    let cofactor = |row, column| {
-        entry(row + 1, column + 1) * entry(row + 2, column + 2) - entry(row + 1, column + 2) * entry(row + 2, column + 1)
+    let cofactor = |row: usize, column: usize| {
+        entry(row + 1, column + 1) * entry(row + 2, column + 2)
+            - entry(row + 1, column + 2) * entry(row + 2, column + 1)
     };
     let determinant: f64 = (0..3).map(|column| entry(0, column) * cofactor(0, column)).sum();
     [0, 1, 2].map(|row| [0, 1, 2].map(|column| cofactor(column, row) / determinant))
@@ -133,9 +137,11 @@ pub const COLOR_TWIST: Operator = Operator::new(
 )
 .params(&[scaling("brightness"), scaling("contrast"), scaling("saturation"), DEGREES])
 .trace(&[COLOUR_MATRIX], |args, canvas| {
-    let (brightness, contrast, angle) = (args.number("brightness"), args.number("contrast"), args.number("hue").to_radians());
+    let (brightness, contrast, angle) =
+        (args.number("brightness"), args.number("contrast"), args.number("hue").to_radians());
     let [sin, cos] = [libm::sin(angle), libm::cos(angle)].map(|part| part * args.number("saturation"));
-    let matrix = product(inverse(TO_YIQ), product([[1.0, 0.0, 0.0], [0.0, cos, sin], [0.0, -sin, cos]], TO_YIQ));
+    let matrix =
+        product(inverse(TO_YIQ), product([[1.0, 0.0, 0.0], [0.0, cos, sin], [0.0, -sin, cos]], TO_YIQ));
     let grey = if canvas.format().dtype.has_levels() { 128.0 } else { 0.5 };
     let entries = matrix.as_flattened().iter().map(|entry| entry * brightness * contrast);
     canvas.call(&COLOUR_MATRIX, &entries.chain([brightness * grey * (1.0 - contrast)]).collect::<Vec<_>>());
@@ -146,32 +152,47 @@ pub const HSV_TWIST: Operator = Operator::new(
     "Turns the hue and scales the saturation in HSV, then multiplies by brightness and adds a shift.",
     "rocAL's colour twist, hue and saturation, within 1 level.",
 )
-.params(&[DEGREES, scaling("saturation"), scaling("brightness"), Param::number("shift", "In levels.").default(&[0.0])])
+.params(&[
+    DEGREES,
+    scaling("saturation"),
+    scaling("brightness"),
+    Param::number("shift", "In levels.").default(&[0.0]),
+])
 .trace(&[TWIST_HSV], |args, canvas| {
     let turns = args.number("hue").rem_euclid(360.0) / 360.0;
-    canvas.call(&TWIST_HSV, &[turns, args.number("saturation"), args.number("brightness"), args.number("shift")]);
+    canvas.call(
+        &TWIST_HSV,
+        &[turns, args.number("saturation"), args.number("brightness"), args.number("shift")],
+    );
 });
 
-pub const COLOR_CAST: Operator = Operator::new("color_cast", "Blends with one colour.", "rocAL's formula, within 1 level.")
-    .params(&[
-        Param::per_channel("color", "Red, green and blue, in levels.").within(0.0, 255.0),
-        Param::number("alpha", "The image's share.").at_least(0.0),
-    ])
-    .code(Family::Pixel, "return params.alpha * rgb + (1.0 - params.alpha) * params.color * (white / 255.0);");
+pub const COLOR_CAST: Operator =
+    Operator::new("color_cast", "Blends with one colour.", "rocAL's formula, within 1 level.")
+        .params(&[
+            Param::per_channel("color", "Red, green and blue, in levels.").within(0.0, 255.0),
+            Param::number("alpha", "The image's share.").at_least(0.0),
+        ])
+        .code(
+            Family::Pixel,
+            "return params.alpha * rgb + (1.0 - params.alpha) * params.color * (white / 255.0);",
+        );
 
 pub const COLOR_TEMPERATURE: Operator =
     Operator::new("color_temperature", "Adds to red what it takes from blue.", "rocAL's formula, exactly.")
         .params(&[Param::number("shift", "In levels; above 0 is warmer.").within(-255.0, 255.0)])
         .code(Family::Pixel, "return rgb + vec3f(1.0, 0.0, -1.0) * params.shift * (white / 255.0);");
 
-pub const GRAYSCALE: Operator = Operator::new("grayscale", "Keeps only the luma.", "Pillow's conversion to L, exactly.")
-    .params(&[Param::integer("channels", "1, or 3 equal ones.").within(1.0, 3.0).default(&[3.0]).fixed()])
-    .result(|args, inputs| match (inputs[0].image()?, args.number("channels") as usize) {
-        (_, 2) => Err(Problem::new("channels is 2", "give 1 or 3")),
-        (image, channels) => Ok(Type::Image(Image { format: Format { channels, ..image.format }, ..image })),
-    })
-    .unclamped()
-    .code(Family::Pixel, "return vec3f(luma(rgb, white));");
+pub const GRAYSCALE: Operator =
+    Operator::new("grayscale", "Keeps only the luma.", "Pillow's conversion to L, exactly.")
+        .params(&[Param::integer("channels", "1, or 3 equal ones.").within(1.0, 3.0).default(&[3.0]).fixed()])
+        .result(|args, inputs| match (inputs[0].image()?, args.number("channels") as usize) {
+            (_, 2) => Err(Problem::new("channels is 2", "give 1 or 3")),
+            (image, channels) => {
+                Ok(Type::Image(Image { format: Format { channels, ..image.format }, ..image }))
+            }
+        })
+        .unclamped()
+        .code(Family::Pixel, "return vec3f(luma(rgb, white));");
 
 const REORDER: Shader = Shader::new(
     "channel_order",
@@ -182,11 +203,17 @@ const REORDER: Shader = Shader::new(
 const PERMUTATIONS: [[f64; 3]; 6] =
     [[0.0, 1.0, 2.0], [0.0, 2.0, 1.0], [1.0, 0.0, 2.0], [1.0, 2.0, 0.0], [2.0, 0.0, 1.0], [2.0, 1.0, 0.0]];
 
-pub const CHANNEL_ORDER: Operator = Operator::new("channel_order", "Reorders the channels.", "numpy's indexing, exactly.")
-    .params(&[Param::new("order", ParamKind::List(&[3]), "Where each channel comes from: [2, 1, 0] gives BGR. Random if left out.")
+pub const CHANNEL_ORDER: Operator =
+    Operator::new("channel_order", "Reorders the channels.", "numpy's indexing, exactly.")
+        .params(&[Param::new(
+            "order",
+            ParamKind::List(&[3]),
+            "Where each channel comes from: [2, 1, 0] gives BGR. Random if left out.",
+        )
         .within(0.0, 2.0)
         .optional()])
-    .trace(&[REORDER], |args, canvas| {
-        let order = if args.has("order") { args.numbers("order") } else { args.draws("").pick(&PERMUTATIONS) };
-        canvas.call(&REORDER, &order);
-    });
+        .trace(&[REORDER], |args, canvas| {
+            let order =
+                if args.has("order") { args.numbers("order") } else { args.draws("").pick(&PERMUTATIONS) };
+            canvas.call(&REORDER, &order);
+        });

@@ -18,19 +18,26 @@ pub fn alike(inputs: &[&Type]) -> Result<Image, Problem> {
     Ok(first)
 }
 
-pub const ONE_OF: Operator =
-    Operator::new("one_of", "Takes one of its inputs. Only that one is computed.", "torchvision's RandomChoice.")
-        .inputs(1, 64)
-        .params(&[Param::integer("index", "Which one, from 0. Drawn evenly if left out.").within(0.0, 63.0).optional()])
-        .result(|_, inputs| inputs.iter().try_fold(inputs[0].clone(), |either, input| either.either(input)))
-        .trace(&[], |args, canvas| {
-            let count = canvas.inputs.len();
-            let index = args.optional("index").map_or_else(|| args.draws("").integer(0, count as i64 - 1), |index| index as i64);
-            match canvas.inputs.get(index as usize) {
-                Some(chosen) => canvas.value = chosen.clone(),
-                None => canvas.fail(format!("index is {index}, and it has {count} inputs")),
-            }
-        });
+pub const ONE_OF: Operator = Operator::new(
+    "one_of",
+    "Takes one of its inputs. Only that one is computed.",
+    "torchvision's RandomChoice.",
+)
+.inputs(1, 64)
+.params(&[Param::integer("index", "Which one, from 0. Drawn evenly if left out.")
+    .within(0.0, 63.0)
+    .optional()])
+.result(|_, inputs| inputs.iter().try_fold(inputs[0].clone(), |either, input| either.either(input)))
+.trace(&[], |args, canvas| {
+    let count = canvas.inputs.len();
+    let index = args
+        .optional("index")
+        .map_or_else(|| args.draws("").integer(0, count as i64 - 1), |index| index as i64);
+    match canvas.inputs.get(index as usize) {
+        Some(chosen) => canvas.value = chosen.clone(),
+        None => canvas.fail(format!("index is {index}, and it has {count} inputs")),
+    }
+});
 
 pub const BLEND: Operator = Operator::new(
     "blend",
@@ -153,7 +160,11 @@ pub const WGSL: Operator = Operator::new(
     "Your own. 8-bit results are rounded and clamped; floats are not.",
 )
 .params(&[
-    Param::new("code", ParamKind::Text, "The body of a WGSL function that returns the new pixel, such as \"return rgb.bgr;\"."),
+    Param::new(
+        "code",
+        ParamKind::Text,
+        "The body of a WGSL function that returns the new pixel, such as \"return rgb.bgr;\".",
+    ),
     free("a"),
     free("b"),
     free("c"),

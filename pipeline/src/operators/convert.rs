@@ -25,10 +25,15 @@ pub const DECODE: Operator = Operator::new(
 .trace(&[], |args, canvas| canvas.decode(args.flag("upright")));
 
 const DTYPE: Param =
-    Param::choice("dtype", &DType::NAMES_OF_IMAGES, "The result's type. Integers are rounded and clamped.").fixed();
+    Param::choice("dtype", &DType::NAMES_OF_IMAGES, "The result's type. Integers are rounded and clamped.")
+        .fixed();
 const LAYOUT: Param = Param::choice("layout", &Layout::NAMES, "The order of the result's axes.").fixed();
-const LINEAR: Shader =
-    Shader::new("linear", Family::Pixel, "scale: vec3f, offset: vec3f", "return rgb * params.scale + params.offset;");
+const LINEAR: Shader = Shader::new(
+    "linear",
+    Family::Pixel,
+    "scale: vec3f, offset: vec3f",
+    "return rgb * params.scale + params.offset;",
+);
 
 /// The format that the arguments `dtype` and `layout` ask for.
 fn converted(args: &Args, format: Format) -> Format {
@@ -42,7 +47,9 @@ fn converted(args: &Args, format: Format) -> Format {
 /// A step on 8-bit RGB that maps each channel's levels alike for all samples can be left to the client.
 fn tabulated(input: Image, result: Image, value: impl Fn(usize, u8) -> f32) -> Type {
     match input.format {
-        Format { dtype: DType::U8, channels: 3, .. } => Type::Tabulated(result, Table::new(result.format.dtype, value)),
+        Format { dtype: DType::U8, channels: 3, .. } => {
+            Type::Tabulated(result, Table::new(result.format.dtype, value))
+        }
         _ => Type::Image(result),
     }
 }
@@ -77,8 +84,11 @@ pub const CROP_MIRROR_NORMALIZE: Operator = Operator::new(
     let value = |channel: usize, level: u8| (f32::from(level) / divisor - mean[channel]) / std[channel];
     let dtype = result.format.dtype;
     let largest = if dtype == DType::F16 { half::f16::MAX.to_f32() } else { f32::MAX };
-    if !(0..3).all(|channel| [0, input.format.dtype.white() as u8].iter().all(|&level| value(channel, level).abs() <= largest)) {
-        let cause = format!("std {std:?} and divisor {divisor} give values that {} cannot hold", dtype.name());
+    if !(0..3).all(|channel| {
+        [0, input.format.dtype.white() as u8].iter().all(|&level| value(channel, level).abs() <= largest)
+    }) {
+        let cause =
+            format!("std {std:?} and divisor {divisor} give values that {} cannot hold", dtype.name());
         return Err(Problem::new(cause, "keep both well away from 0"));
     }
     // The commonest slip: DALI's mean and std with torchvision's scale.
@@ -108,25 +118,28 @@ fn normalization(args: &Args, input: DType) -> ([f32; 3], [f32; 3], f32) {
     (mean, std, args.optional("divisor").unwrap_or(input.white()) as f32)
 }
 
-pub const CAST: Operator =
-    Operator::new("cast", "Changes the element type, and the layout if asked to.", "The formula; ties go to the even integer.")
-        .params(&[
-            DTYPE.required(),
-            Param::flag("rescale", "Map black to black and white to white, where otherwise the numbers are kept.")
-                .default(&[0.0])
-                .fixed(),
-            LAYOUT.optional(),
-        ])
-        .result(|args, inputs| {
-            let input = inputs[0].image()?;
-            let result = Image { format: converted(args, input.format), ..input };
-            let (scale, offset) = conversion(args, input.format.dtype, result.format.dtype);
-            Ok(tabulated(input, result, |_, level| f32::from(level) * scale as f32 + offset as f32))
-        })
-        .trace(&[LINEAR], |args, canvas| {
-            let (scale, offset) = conversion(args, canvas.format().dtype, canvas.result_format().dtype);
-            canvas.call(&LINEAR, [[scale; 3], [offset; 3]].as_flattened());
-        });
+pub const CAST: Operator = Operator::new(
+    "cast",
+    "Changes the element type, and the layout if asked to.",
+    "The formula; ties go to the even integer.",
+)
+.params(&[
+    DTYPE.required(),
+    Param::flag("rescale", "Map black to black and white to white, where otherwise the numbers are kept.")
+        .default(&[0.0])
+        .fixed(),
+    LAYOUT.optional(),
+])
+.result(|args, inputs| {
+    let input = inputs[0].image()?;
+    let result = Image { format: converted(args, input.format), ..input };
+    let (scale, offset) = conversion(args, input.format.dtype, result.format.dtype);
+    Ok(tabulated(input, result, |_, level| f32::from(level) * scale as f32 + offset as f32))
+})
+.trace(&[LINEAR], |args, canvas| {
+    let (scale, offset) = conversion(args, canvas.format().dtype, canvas.result_format().dtype);
+    canvas.call(&LINEAR, [[scale; 3], [offset; 3]].as_flattened());
+});
 
 fn conversion(args: &Args, from: DType, to: DType) -> (f64, f64) {
     if args.flag("rescale") { (to.white() / from.white(), 0.0) } else { (1.0, to.bias() - from.bias()) }
@@ -187,7 +200,14 @@ pub const ARITHMETIC: Operator = Operator::new(
 })
 .trace(&[WITH_NUMBER, WITH_IMAGE], |args, canvas| {
     let [red, green, blue] = if args.has("operand") { args.numbers("operand") } else { [0.0; 3] };
-    let values = [args.number("operation"), red, green, blue, canvas.format().dtype.bias(), canvas.result_format().dtype.bias()];
+    let values = [
+        args.number("operation"),
+        red,
+        green,
+        blue,
+        canvas.format().dtype.bias(),
+        canvas.result_format().dtype.bias(),
+    ];
     match canvas.inputs.get(1) {
         Some(other) => canvas.mix(&WITH_IMAGE, other, &values),
         None => canvas.call(&WITH_NUMBER, &values),
@@ -196,20 +216,23 @@ pub const ARITHMETIC: Operator = Operator::new(
 
 const SWAP: Shader = Shader::new("transpose", Family::Gather, "", "return fetch(at.yx);");
 
-pub const TRANSPOSE: Operator =
-    Operator::new("transpose", "Moves the channel axis, swaps rows with columns, or both.", "numpy's transpose, exactly.")
-        .params(&[LAYOUT.optional(), Param::flag("swap", "Swap rows with columns.").default(&[0.0]).fixed()])
-        .result(|args, inputs| {
-            let input = inputs[0].image()?;
-            let layout = args.optional_choice("layout", &Layout::ALL).unwrap_or(input.format.layout);
-            let result = Image { format: Format { layout, ..input.format }, ..input };
-            Ok(result.sized(if args.flag("swap") { input.size.map(swapped) } else { input.size }))
-        })
-        .trace(&[SWAP], |args, canvas| {
-            if args.flag("swap") {
-                canvas.run(canvas.prepare(&SWAP, &[]), swapped(canvas.size()));
-            }
-        });
+pub const TRANSPOSE: Operator = Operator::new(
+    "transpose",
+    "Moves the channel axis, swaps rows with columns, or both.",
+    "numpy's transpose, exactly.",
+)
+.params(&[LAYOUT.optional(), Param::flag("swap", "Swap rows with columns.").default(&[0.0]).fixed()])
+.result(|args, inputs| {
+    let input = inputs[0].image()?;
+    let layout = args.optional_choice("layout", &Layout::ALL).unwrap_or(input.format.layout);
+    let result = Image { format: Format { layout, ..input.format }, ..input };
+    Ok(result.sized(if args.flag("swap") { input.size.map(swapped) } else { input.size }))
+})
+.trace(&[SWAP], |args, canvas| {
+    if args.flag("swap") {
+        canvas.run(canvas.prepare(&SWAP, &[]), swapped(canvas.size()));
+    }
+});
 
 fn swapped(size: Size) -> Size {
     Size { width: size.height, height: size.width }

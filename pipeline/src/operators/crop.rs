@@ -1,23 +1,29 @@
 //! Operators that keep, add or mirror whole pixels.
 
 use crate::{
-    Action, Family, Operator, Param, ParamKind, Rect, Size, args::Args, canvas::Canvas, error::Problem, limits,
-    shader::Shader, types::Type,
+    Action, Family, Operator, Param, ParamKind, Rect, Size, args::Args, canvas::Canvas, error::Problem,
+    limits, shader::Shader, types::Type,
 };
 
 const FARTHEST: f64 = 1e10;
-pub const TOP: Param = Param::integer("top", "The window's first row. Centred if left out.").within(-FARTHEST, FARTHEST).optional();
+pub const TOP: Param = Param::integer("top", "The window's first row. Centred if left out.")
+    .within(-FARTHEST, FARTHEST)
+    .optional();
 pub const LEFT: Param = Param { name: "left", doc: "The window's first column. Centred if left out.", ..TOP };
-pub const FILL: Param = Param::per_channel("fill", "The colour outside the image, in the image's units.").default(&[0.0]);
+pub const FILL: Param =
+    Param::per_channel("fill", "The colour outside the image, in the image's units.").default(&[0.0]);
 const MODE: Param = Param::choice(
     "mode",
     &["fill", "edge", "reflect", "symmetric"],
     "What lies outside the image: the fill, its edge, or its mirror image without or with the edge.",
 );
-const PADDING: Param =
-    Param::new("padding", ParamKind::List(&[1, 2, 4]), "Pixels to add: on all sides, [x, y], or [left, top, right, bottom].")
-        .within(0.0, limits::SIDE as f64)
-        .default(&[0.0]);
+const PADDING: Param = Param::new(
+    "padding",
+    ParamKind::List(&[1, 2, 4]),
+    "Pixels to add: on all sides, [x, y], or [left, top, right, bottom].",
+)
+.within(0.0, limits::SIDE as f64)
+.default(&[0.0]);
 
 const EXTEND: Shader = Shader::new(
     "extend",
@@ -40,10 +46,13 @@ fn keep(args: &Args, canvas: &mut Canvas, window: Rect) {
     canvas.run(canvas.prepare(&EXTEND, &[left, top, mode, red, green, blue]), window.size);
 }
 
-pub const CROP: Operator = Operator::new("crop", "Keeps a window.", "torchvision's CenterCrop and crop, exactly.")
-    .params(&[Param::size("The window's size."), TOP, LEFT, MODE, FILL])
-    .result(resized)
-    .trace(&[EXTEND], |args, canvas| keep(args, canvas, window(args, canvas.size(), args.size().expect("it is required"))));
+pub const CROP: Operator =
+    Operator::new("crop", "Keeps a window.", "torchvision's CenterCrop and crop, exactly.")
+        .params(&[Param::size("The window's size."), TOP, LEFT, MODE, FILL])
+        .result(resized)
+        .trace(&[EXTEND], |args, canvas| {
+            keep(args, canvas, window(args, canvas.size(), args.size().expect("it is required")))
+        });
 
 /// The result of an operator whose argument `size`, if given, is its result's size.
 pub fn resized(args: &Args, inputs: &[&Type]) -> Result<Type, Problem> {
@@ -67,7 +76,10 @@ fn centred(image: u32, window: u32) -> i64 {
 /// The window around the image that the argument `padding` makes.
 fn padded(args: &Args, image: Size) -> Rect {
     let [left, top, right, bottom] = args.numbers("padding").map(|pixels| pixels as u32);
-    let size = Size { width: image.width.saturating_add(left + right), height: image.height.saturating_add(top + bottom) };
+    let size = Size {
+        width: image.width.saturating_add(left + right),
+        height: image.height.saturating_add(top + bottom),
+    };
     Rect { left: -i64::from(left), top: -i64::from(top), size }
 }
 
@@ -98,7 +110,9 @@ pub const PAD: Operator = Operator::new(
 .params(&[
     PADDING,
     Param::size("The smallest size of the result.").optional(),
-    Param::integer("multiple", "Make both sides multiples of this.").within(1.0, limits::SIDE as f64).default(&[1.0]),
+    Param::integer("multiple", "Make both sides multiples of this.")
+        .within(1.0, limits::SIDE as f64)
+        .default(&[1.0]),
     MODE,
     FILL,
 ])
@@ -112,8 +126,16 @@ pub const PAD: Operator = Operator::new(
 fn padded_further(args: &Args, image: Size) -> Rect {
     let window = padded(args, image);
     let least = args.size().unwrap_or(window.size);
-    let grown = |side: u32, least: u32| side.max(least).checked_next_multiple_of(args.number("multiple") as u32).unwrap_or(side);
-    Rect { size: Size { width: grown(window.size.width, least.width), height: grown(window.size.height, least.height) }, ..window }
+    let grown = |side: u32, least: u32| {
+        side.max(least).checked_next_multiple_of(args.number("multiple") as u32).unwrap_or(side)
+    };
+    Rect {
+        size: Size {
+            width: grown(window.size.width, least.width),
+            height: grown(window.size.height, least.height),
+        },
+        ..window
+    }
 }
 
 pub const FLIP: Operator = Operator::new("flip", "Mirrors the image.", "Pillow, exactly.")

@@ -61,11 +61,19 @@ pub const WATER: Operator = Operator::new("water", "Ripples the image: x moves b
     return sample(vec2f(at) + 0.5 + params.amplitude * vec2f(sin(angle.x), cos(angle.y)), 0, 0, params.fill, white);",
     );
 
-pub const JITTER: Operator =
-    Operator::new("jitter", "Takes each pixel from a random place near it.", "rocAL's rule, with our own draws.")
-        .params(&[Param::integer("window", "The side of the square around a pixel.").within(1.0, 1024.0).default(&[3.0])])
-        .unclamped()
-        .code(Family::Gather, "return fetch(at + vec2i(random(seed, at, 0u).xy * f32(params.window)) - params.window / 2);");
+pub const JITTER: Operator = Operator::new(
+    "jitter",
+    "Takes each pixel from a random place near it.",
+    "rocAL's rule, with our own draws.",
+)
+.params(&[Param::integer("window", "The side of the square around a pixel.")
+    .within(1.0, 1024.0)
+    .default(&[3.0])])
+.unclamped()
+.code(
+    Family::Gather,
+    "return fetch(at + vec2i(random(seed, at, 0u).xy * f32(params.window)) - params.window / 2);",
+);
 
 pub const GLITCH: Operator = Operator::new(
     "glitch",

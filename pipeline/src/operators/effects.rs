@@ -2,23 +2,28 @@
 
 use super::{crop::FILL, resize::random_window};
 use crate::{
-    Action, Call, Convention, Family, Filter, Operator, Param, ParamKind, Sampling, Size, args::Args, canvas::Canvas,
-    shader::Shader,
+    Action, Call, Convention, Family, Filter, Operator, Param, ParamKind, Sampling, Size, args::Args,
+    canvas::Canvas, shader::Shader,
 };
 
 const DRAWN: &str = "The formula, with our own draws.";
 
-pub const GAUSSIAN_NOISE: Operator = Operator::new("gaussian_noise", "Adds normal noise to each channel.", DRAWN)
-    .params(&[
-        Param::number("mean", "In levels.").default(&[0.0]),
-        Param::number("sigma", "The deviation, in levels.").at_least(0.0),
-        Param::flag("proportional", "Scale the noise by the root of the value, from 0 to 1, as rocAL does.").default(&[0.0]),
-    ])
-    .code(
-        Family::Placed,
-        "let noise = (params.mean + params.sigma * normal(seed, at, 0u)) * (white / 255.0);
+pub const GAUSSIAN_NOISE: Operator =
+    Operator::new("gaussian_noise", "Adds normal noise to each channel.", DRAWN)
+        .params(&[
+            Param::number("mean", "In levels.").default(&[0.0]),
+            Param::number("sigma", "The deviation, in levels.").at_least(0.0),
+            Param::flag(
+                "proportional",
+                "Scale the noise by the root of the value, from 0 to 1, as rocAL does.",
+            )
+            .default(&[0.0]),
+        ])
+        .code(
+            Family::Placed,
+            "let noise = (params.mean + params.sigma * normal(seed, at, 0u)) * (white / 255.0);
     return rgb + noise * select(vec3f(1.0), sqrt(max(rgb / white, vec3f(0.0))), params.proportional != 0);",
-    );
+        );
 
 pub const SHOT_NOISE: Operator = Operator::new(
     "shot_noise",
@@ -43,32 +48,41 @@ pub const SHOT_NOISE: Operator = Operator::new(
     return select(photon * select(many, few, mean < vec3f(5.0)), rgb, params.factor == 0.0);",
 );
 
-pub const SALT_AND_PEPPER: Operator = Operator::new("salt_and_pepper", "Replaces random pixels by a bright or a dark grey.", DRAWN)
-    .params(&[
-        Param::number("probability", "A pixel's chance of being replaced.").within(0.0, 1.0).default(&[0.05]),
-        Param::number("salt_share", "The share of those that get salt.").within(0.0, 1.0).default(&[0.5]),
-        Param::number("salt", "In levels.").default(&[255.0]),
-        Param::number("pepper", "In levels.").default(&[0.0]),
-    ])
-    .unclamped()
-    .code(
-        Family::Placed,
-        "let drawn = random(seed, at, 0u).x;
+pub const SALT_AND_PEPPER: Operator =
+    Operator::new("salt_and_pepper", "Replaces random pixels by a bright or a dark grey.", DRAWN)
+        .params(&[
+            Param::number("probability", "A pixel's chance of being replaced.")
+                .within(0.0, 1.0)
+                .default(&[0.05]),
+            Param::number("salt_share", "The share of those that get salt.").within(0.0, 1.0).default(&[0.5]),
+            Param::number("salt", "In levels.").default(&[255.0]),
+            Param::number("pepper", "In levels.").default(&[0.0]),
+        ])
+        .unclamped()
+        .code(
+            Family::Placed,
+            "let drawn = random(seed, at, 0u).x;
     let level = select(params.pepper, params.salt, drawn < params.probability * params.salt_share);
     return select(rgb, vec3f(level * (white / 255.0)), drawn < params.probability);",
-    );
+        );
 
 pub const PIXELATE: Operator = Operator::new(
     "pixelate",
     "Shrinks the image with the linear filter, and enlarges it again with nearest.",
     "Those two resizes in Pillow, exactly.",
 )
-.params(&[Param::number("percent", "How much of each side is lost on the way.").within(0.0, 100.0).default(&[50.0])])
+.params(&[Param::number("percent", "How much of each side is lost on the way.")
+    .within(0.0, 100.0)
+    .default(&[50.0])])
 .trace(&[], |args, canvas| {
     let size = canvas.size();
-    let [width, height] = canvas.sides().map(|side| ((side * (100.0 - args.number("percent")) / 100.0) as u32).max(1));
+    let [width, height] =
+        canvas.sides().map(|side| ((side * (100.0 - args.number("percent")) / 100.0) as u32).max(1));
     for (size, filter) in [(Size { width, height }, Filter::Linear), (size, Filter::Nearest)] {
-        canvas.apply(Action::Resize { size, sampling: Sampling { filter, antialias: true, convention: Convention::Pillow } });
+        canvas.apply(Action::Resize {
+            size,
+            sampling: Sampling { filter, antialias: true, convention: Convention::Pillow },
+        });
     }
 });
 
@@ -98,7 +112,11 @@ pub const GRID_MASK: Operator = Operator::new(
 .trace(&[GRID], |args, canvas| {
     let (angle, tile) = (args.number("angle").to_radians(), args.number("tile"));
     let (shift, fill) = (args.numbers::<2>("shift"), args.numbers::<3>("fill"));
-    canvas.call(&GRID, &[&[libm::cos(angle), libm::sin(angle)][..], &shift, &[tile, tile * args.number("ratio")], &fill].concat());
+    canvas.call(
+        &GRID,
+        &[&[libm::cos(angle), libm::sin(angle)][..], &shift, &[tile, tile * args.number("ratio")], &fill]
+            .concat(),
+    );
 });
 
 const ERASE_BOX: Shader = Shader::new(
@@ -111,19 +129,30 @@ const ERASE_BOX: Shader = Shader::new(
     return params.value + params.noise * normal(seed, at, 0u);",
 );
 const VALUE: Param = Param::per_channel("value", "What to write, in the image's units.").default(&[0.0]);
-const NOISE: Param =
-    Param::number("noise", "The deviation of normal noise on top. 1, after normalising, is timm's pixel mode.").at_least(0.0).default(&[0.0]);
+const NOISE: Param = Param::number(
+    "noise",
+    "The deviation of normal noise on top. 1, after normalising, is timm's pixel mode.",
+)
+.at_least(0.0)
+.default(&[0.0]);
 
 /// Erases `[left, top, width, height]` with the arguments `value` and `noise`.
 fn erase(args: &Args, canvas: &mut Canvas, [left, top, width, height]: [f64; 4]) {
-    let values = [&[left, top, left + width, top + height][..], &args.numbers::<3>("value"), &[args.number("noise")]].concat();
+    let values =
+        [&[left, top, left + width, top + height][..], &args.numbers::<3>("value"), &[args.number("noise")]]
+            .concat();
     let seed = args.draws("seed").bits() as u32;
     canvas.run(Call { seed, ..canvas.prepare(&ERASE_BOX, &values) }, canvas.size());
 }
 
-pub const ERASE: Operator = Operator::new("erase", "Overwrites a rectangle.", "torchvision's erase, exactly.")
-    .params(&[Param::new("box", ParamKind::List(&[4]), "[left, top, width, height], in pixels."), VALUE, NOISE])
-    .trace(&[ERASE_BOX], |args, canvas| erase(args, canvas, args.numbers("box")));
+pub const ERASE: Operator =
+    Operator::new("erase", "Overwrites a rectangle.", "torchvision's erase, exactly.")
+        .params(&[
+            Param::new("box", ParamKind::List(&[4]), "[left, top, width, height], in pixels."),
+            VALUE,
+            NOISE,
+        ])
+        .trace(&[ERASE_BOX], |args, canvas| erase(args, canvas, args.numbers("box")));
 
 pub const RANDOM_ERASING: Operator = Operator::new(
     "random_erasing",
@@ -131,14 +160,22 @@ pub const RANDOM_ERASING: Operator = Operator::new(
     "torchvision's and timm's RandomErasing: the same distribution of rectangles.",
 )
 .params(&[
-    Param::interval("scale", "The rectangle's share of the image's area.").within(0.0, 1.0).default(&[0.02, 0.33]),
+    Param::interval("scale", "The rectangle's share of the image's area.")
+        .within(0.0, 1.0)
+        .default(&[0.02, 0.33]),
     Param::interval("ratio", "Its height over its width.").within(0.001, 1000.0).default(&[0.3, 3.3]),
     VALUE,
     NOISE,
 ])
 .trace(&[ERASE_BOX], |args, canvas| {
     let image = canvas.size();
-    if let Some(window) = random_window(args, image, |size| size.width < image.width && size.height < image.height, true) {
-        erase(args, canvas, [window.left as f64, window.top as f64, window.size.width.into(), window.size.height.into()]);
+    if let Some(window) =
+        random_window(args, image, |size| size.width < image.width && size.height < image.height, true)
+    {
+        erase(
+            args,
+            canvas,
+            [window.left as f64, window.top as f64, window.size.width.into(), window.size.height.into()],
+        );
     }
 });

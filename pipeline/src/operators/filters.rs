@@ -6,7 +6,8 @@ use crate::{Call, DType, Family, Operator, Param, args::Args, canvas::Canvas, sh
 const MOST_TAPS: f64 = 255.0;
 
 const fn window(most: f64) -> Param {
-    Param::integer("window", "The side of the square around a pixel; an even one grows by 1.").within(1.0, most)
+    Param::integer("window", "The side of the square around a pixel; an even one grows by 1.")
+        .within(1.0, most)
 }
 
 macro_rules! convolution {
@@ -18,7 +19,9 @@ macro_rules! convolution {
             concat!(
                 "var sum = vec3f(0.0);
     for (var tap = 0u; tap < list_length; tap++) {
-        var place = at + ", $direction, " * (i32(tap) - i32(list_length / 2u));
+        var place = at + ",
+                $direction,
+                " * (i32(tap) - i32(list_length / 2u));
         if params.reflects != 0 && !is_inside(place) {
             place = mirrored(place, false);
         }
@@ -41,13 +44,16 @@ fn convolve(canvas: &mut Canvas, weights: [Vec<f64>; 2], reflects: bool) {
     }
 }
 
-pub const BOX_BLUR: Operator =
-    Operator::new("box_blur", "Takes the mean of a square. The edge is repeated.", "Pillow's BoxBlur, within 1 level.")
-        .params(&[window(MOST_TAPS).default(&[3.0])])
-        .trace(&[ALONG_ROWS, ALONG_COLUMNS], |args, canvas| {
-            let ones = vec![1.0; args.number("window") as usize | 1];
-            convolve(canvas, [ones.clone(), ones], false);
-        });
+pub const BOX_BLUR: Operator = Operator::new(
+    "box_blur",
+    "Takes the mean of a square. The edge is repeated.",
+    "Pillow's BoxBlur, within 1 level.",
+)
+.params(&[window(MOST_TAPS).default(&[3.0])])
+.trace(&[ALONG_ROWS, ALONG_COLUMNS], |args, canvas| {
+    let ones = vec![1.0; args.number("window") as usize | 1];
+    convolve(canvas, [ones.clone(), ones], false);
+});
 
 pub const GAUSSIAN_BLUR: Operator = Operator::new(
     "gaussian_blur",
@@ -56,15 +62,24 @@ pub const GAUSSIAN_BLUR: Operator = Operator::new(
 )
 .params(&[
     Param::pair("sigma", "The deviation, in pixels.").within(1e-3, 1000.0),
-    Param::pair("window", "The taps; an even number grows by 1. If left out, three deviations each way, up to 255 taps.")
-        .within(1.0, MOST_TAPS)
-        .optional(),
+    Param::pair(
+        "window",
+        "The taps; an even number grows by 1. If left out, three deviations each way, up to 255 taps.",
+    )
+    .within(1.0, MOST_TAPS)
+    .optional(),
 ])
-.trace(&[ALONG_ROWS, ALONG_COLUMNS], |args, canvas| convolve(canvas, [0, 1].map(|axis| gaussian(args, axis)), true));
+.trace(&[ALONG_ROWS, ALONG_COLUMNS], |args, canvas| {
+    convolve(canvas, [0, 1].map(|axis| gaussian(args, axis)), true)
+});
 
 fn gaussian(args: &Args, axis: usize) -> Vec<f64> {
     let sigma = args.numbers::<2>("sigma")[axis];
-    let taps = if args.has("window") { args.numbers::<2>("window")[axis] } else { (2.0 * (3.0 * sigma).ceil() + 1.0).min(MOST_TAPS) };
+    let taps = if args.has("window") {
+        args.numbers::<2>("window")[axis]
+    } else {
+        (2.0 * (3.0 * sigma).ceil() + 1.0).min(MOST_TAPS)
+    };
     // Past six deviations a weight is below f32's rounding.
     let reach = (taps as i32 / 2).min((6.0 * sigma) as i32);
     (-reach..=reach).map(|tap| libm::exp(-0.5 * (f64::from(tap) / sigma).powi(2))).collect()
@@ -89,13 +104,16 @@ pub const SHARPNESS: Operator = Operator::new(
     return enhance(select(sum / 13.0, round(sum / 13.0), white > 1.0), own, params.factor, white);",
 );
 
-pub const MEDIAN: Operator =
-    Operator::new("median", "Takes each channel's median over a square. The edge is repeated.", "Pillow's MedianFilter, exactly.")
-        .params(&[window(15.0).default(&[3.0])])
-        .needs_levels()
-        .code(
-            Family::Gather,
-            "// Settles the median's bits from the top, by counting the neighbours below each candidate.
+pub const MEDIAN: Operator = Operator::new(
+    "median",
+    "Takes each channel's median over a square. The edge is repeated.",
+    "Pillow's MedianFilter, exactly.",
+)
+.params(&[window(15.0).default(&[3.0])])
+.needs_levels()
+.code(
+    Family::Gather,
+    "// Settles the median's bits from the top, by counting the neighbours below each candidate.
     let reach = params.window / 2;
     let side = 2 * reach + 1;
     var median = vec3f(0.0);
@@ -109,7 +127,7 @@ pub const MEDIAN: Operator =
         median += select(vec3f(0.0), vec3f(bit), below <= vec3i(side * side / 2));
     }
     return median;",
-        );
+);
 
 const EXTREME: Shader = Shader::new(
     "erode or dilate",
@@ -128,10 +146,12 @@ fn extreme(args: &Args, canvas: &mut Canvas, sign: f64) {
     }
 }
 
-pub const ERODE: Operator = Operator::new("erode", "Takes each channel's minimum over a square.", "Pillow's MinFilter, exactly.")
-    .params(&[window(MOST_TAPS).default(&[3.0])])
-    .trace(&[EXTREME], |args, canvas| extreme(args, canvas, -1.0));
+pub const ERODE: Operator =
+    Operator::new("erode", "Takes each channel's minimum over a square.", "Pillow's MinFilter, exactly.")
+        .params(&[window(MOST_TAPS).default(&[3.0])])
+        .trace(&[EXTREME], |args, canvas| extreme(args, canvas, -1.0));
 
-pub const DILATE: Operator = Operator::new("dilate", "Takes each channel's maximum over a square.", "Pillow's MaxFilter, exactly.")
-    .params(ERODE.params)
-    .trace(&[EXTREME], |args, canvas| extreme(args, canvas, 1.0));
+pub const DILATE: Operator =
+    Operator::new("dilate", "Takes each channel's maximum over a square.", "Pillow's MaxFilter, exactly.")
+        .params(ERODE.params)
+        .trace(&[EXTREME], |args, canvas| extreme(args, canvas, 1.0));

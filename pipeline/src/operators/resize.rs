@@ -5,7 +5,8 @@ use crate::{
     Action, Convention, Filter, Operator, Param, Rect, Sampling, Size, args::Args, error::Problem, limits,
 };
 
-const FILTER: Param = Param::choice("filter", &Filter::NAMES, "The resampling filter.").default_choice("linear");
+const FILTER: Param =
+    Param::choice("filter", &Filter::NAMES, "The resampling filter.").default_choice("linear");
 const ANTIALIAS: Param = Param::flag("antialias", "Widen the filter when shrinking.").default(&[1.0]);
 const CONVENTION: Param = Param::choice(
     "convention",
@@ -124,7 +125,8 @@ pub const RANDOM_RESIZED_CROP: Operator = Operator::new(
 /// Tries ten times for a window that `fits`, by the arguments `scale` and `ratio`.
 /// The ratio is the width over the height, unless it is `inverted`.
 pub fn random_window(args: &Args, image: Size, fits: impl Fn(Size) -> bool, inverted: bool) -> Option<Rect> {
-    let ([least_scale, most_scale], [least_ratio, most_ratio]) = (args.numbers("scale"), args.numbers("ratio"));
+    let ([least_scale, most_scale], [least_ratio, most_ratio]) =
+        (args.numbers("scale"), args.numbers("ratio"));
     let mut draws = args.draws("");
     (0..10).find_map(|_| {
         let area = image.pixels() as f64 * draws.uniform(least_scale, most_scale);

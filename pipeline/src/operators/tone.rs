@@ -27,18 +27,25 @@ pub const CONTRAST: Operator = Operator::new(
     "Scales the distance from a level, or from the image's mean grey.",
     "torchvision's adjust_contrast, or with center rocAL's contrast, within 1 level.",
 )
-.params(&[FACTOR, Param::number("center", "In levels. If left out, the mean grey of an 8-bit image.").optional()])
-.result(|args, inputs| if args.has("center") { inputs[0].image() } else { inputs[0].image_with_levels() }.map(Type::Image))
+.params(&[
+    FACTOR,
+    Param::number("center", "In levels. If left out, the mean grey of an 8-bit image.").optional(),
+])
+.result(|args, inputs| {
+    if args.has("center") { inputs[0].image() } else { inputs[0].image_with_levels() }.map(Type::Image)
+})
 .trace(&[CONTRAST_ABOUT_LEVEL, CONTRAST_ABOUT_MEAN], |args, canvas| match args.optional("center") {
     Some(center) => canvas.call(&CONTRAST_ABOUT_LEVEL, &[args.number("factor"), center]),
     None => canvas.call(&CONTRAST_ABOUT_MEAN, &[args.number("factor")]),
 });
 
-const GAIN: Shader = Shader::new("exposure", Family::Pixel, "gain: f32", "return rgb * params.gain;").clamping();
+const GAIN: Shader =
+    Shader::new("exposure", Family::Pixel, "gain: f32", "return rgb * params.gain;").clamping();
 
-pub const EXPOSURE: Operator = Operator::new("exposure", "Multiplies by 2 to the power of stops.", "RPP's formula, exactly.")
-    .params(&[Param::number("stops", "0 changes nothing.").within(-64.0, 64.0)])
-    .trace(&[GAIN], |args, canvas| canvas.call(&GAIN, &[libm::exp2(args.number("stops"))]));
+pub const EXPOSURE: Operator =
+    Operator::new("exposure", "Multiplies by 2 to the power of stops.", "RPP's formula, exactly.")
+        .params(&[Param::number("stops", "0 changes nothing.").within(-64.0, 64.0)])
+        .trace(&[GAIN], |args, canvas| canvas.call(&GAIN, &[libm::exp2(args.number("stops"))]));
 
 pub const GAMMA: Operator = Operator::new(
     "gamma",
@@ -55,22 +62,31 @@ pub const GAMMA: Operator = Operator::new(
     return truncated(select(1.0, 255.999, white > 1.0) * params.gain * powered, white);",
 );
 
-pub const INVERT: Operator =
-    Operator::new("invert", "Makes the negative.", "Pillow, exactly.").code(Family::Pixel, "return white - rgb;");
+pub const INVERT: Operator = Operator::new("invert", "Makes the negative.", "Pillow, exactly.")
+    .code(Family::Pixel, "return white - rgb;");
 
-pub const POSTERIZE: Operator = Operator::new("posterize", "Keeps the top bits of each level.", "Pillow, exactly.")
-    .params(&[Param::integer("bits", "How many to keep.").within(0.0, 8.0)])
-    .needs_levels()
-    .code(Family::Pixel, "return vec3f(vec3u(rgb) & vec3u(0xFF00u >> u32(params.bits)));");
+pub const POSTERIZE: Operator =
+    Operator::new("posterize", "Keeps the top bits of each level.", "Pillow, exactly.")
+        .params(&[Param::integer("bits", "How many to keep.").within(0.0, 8.0)])
+        .needs_levels()
+        .code(Family::Pixel, "return vec3f(vec3u(rgb) & vec3u(0xFF00u >> u32(params.bits)));");
 
 pub const SOLARIZE: Operator =
     Operator::new("solarize", "Inverts each value at or above a threshold.", "Pillow, exactly.")
         .params(&[Param::number("threshold", "In levels.").within(0.0, 256.0).default(&[128.0])])
-        .code(Family::Pixel, "return select(rgb, white - rgb, rgb >= vec3f(params.threshold * (white / 255.0)));");
+        .code(
+            Family::Pixel,
+            "return select(rgb, white - rgb, rgb >= vec3f(params.threshold * (white / 255.0)));",
+        );
 
 pub const LOOKUP_TABLE: Operator =
     Operator::new("lookup_table", "Replaces each level by its entry in a table.", "Pillow's point, exactly.")
-        .params(&[Param::new("table", ParamKind::List(&[256, 768]), "For all channels, or for each in turn.").within(0.0, 255.0)])
+        .params(&[Param::new(
+            "table",
+            ParamKind::List(&[256, 768]),
+            "For all channels, or for each in turn.",
+        )
+        .within(0.0, 255.0)])
         .needs_levels()
         .code(
             Family::Pixel,
@@ -78,10 +94,11 @@ pub const LOOKUP_TABLE: Operator =
     return vec3f(list(index.r), list(index.g), list(index.b));",
         );
 
-pub const VIGNETTE: Operator = Operator::new("vignette", "Darkens towards the corners.", "rocAL's formula, within 1 level.")
-    .params(&[Param::number("intensity", "Higher is darker.").at_least(0.0)])
-    .code(
-        Family::Placed,
-        "let from_middle = vec2f(at - size / 2) / f32(max(max(size.x, size.y) / 2, 1));
+pub const VIGNETTE: Operator =
+    Operator::new("vignette", "Darkens towards the corners.", "rocAL's formula, within 1 level.")
+        .params(&[Param::number("intensity", "Higher is darker.").at_least(0.0)])
+        .code(
+            Family::Placed,
+            "let from_middle = vec2f(at - size / 2) / f32(max(max(size.x, size.y) / 2, 1));
     return rgb * exp(-0.25 * params.intensity * dot(from_middle, from_middle));",
-    );
+        );

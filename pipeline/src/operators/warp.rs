@@ -3,9 +3,12 @@
 //! A matrix maps a place in the result to one in the source. Pixel centres lie at halves.
 
 use super::crop::{FILL, resized};
-use crate::{Family, Operator, Param, ParamKind, Size, args::Args, canvas::Canvas, error::Problem, shader::Shader};
+use crate::{
+    Family, Operator, Param, ParamKind, Size, args::Args, canvas::Canvas, error::Problem, shader::Shader,
+};
 
-pub const FILTER: Param = Param::choice("filter", &["nearest", "linear", "cubic"], "How to read between pixels.");
+pub const FILTER: Param =
+    Param::choice("filter", &["nearest", "linear", "cubic"], "How to read between pixels.");
 pub const BORDER: Param = Param::choice(
     "border",
     &["fill", "blend", "edge"],
@@ -65,7 +68,8 @@ pub fn warp_affine(canvas: &mut Canvas, matrix: Affine, size: Size, reading: Rea
     if [reading.filter, reading.border] != [0.0; 2] || only_scales || !fits {
         return project(canvas, [a, b, c, d, e, f, 0.0, 0.0, 1.0], size, reading);
     }
-    let fixed = [a, b, c + a * 0.5 + b * 0.5, d, e, f + d * 0.5 + e * 0.5].map(|number| (number * 65_536.0 + 0.5).floor());
+    let fixed = [a, b, c + a * 0.5 + b * 0.5, d, e, f + d * 0.5 + e * 0.5]
+        .map(|number| (number * 65_536.0 + 0.5).floor());
     canvas.run(canvas.prepare(&PROJECT_FIXED, &[&fixed[..], &reading.fill].concat()), size);
 }
 
@@ -127,5 +131,9 @@ fn random_perspective(args: &Args, sides: [f64; 2], distortion: f64) -> [f64; 9]
     ];
     let matrix: [f64; 9] = std::array::from_fn(|index| rows[index / 3][index % 3] / rows[2][2]);
     // Corners that fall on one line leave the image as it is.
-    if matrix.iter().all(|entry| entry.is_finite()) { matrix } else { [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0] }
+    if matrix.iter().all(|entry| entry.is_finite()) {
+        matrix
+    } else {
+        [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0]
+    }
 }

@@ -1,0 +1,224 @@
+//! Writes the self-contained WGSL of a stage's kernel.
+//!
+//! A kernel has a `switch` over all the plan's per-pixel routines, and a sample's own sequence of them is data. So
+//! samples that drew different steps share a dispatch, and no draw forces a compile.
+
+use feedmill_pipeline::{DType, Family, LIBRARY, Routine};
+
+use super::{
+    calls::{Call, Histogram, Render},
+    route::Arithmetic,
+    storage::{QUAD, Storage, function},
+    weights::PRECISION_BITS,
+};
+use crate::gpu::{Source, Wgsl};
+
+pub(super) const THREADS: u32 = 256;
+/// What a thread of a plain copy loads before it waits. With less, too few requests are in flight to fill the bus.
+const BYTES_IN_FLIGHT: u64 = 32;
+/// With more routines than this, copies of them for further quads would cost more to compile than they save.
+const FEW_ROUTINES: usize = 4;
+
+/// All that a kernel's code depends on, besides the plan's routines.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Variant {
+    Render {
+        source: Storage,
+        reading: Reading,
+        has_calls: bool,
+        target: Storage,
+    },
+    Histogram(Storage),
+    /// With the index of its routine.
+    Tabulate(usize),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Reading {
+    Copy,
+    /// Each quad is four neighbours in the source.
+    CopyRows,
+    Resample(Arithmetic),
+    Gather(usize),
+}
+
+impl Variant {
+    /// As profiles show it.
+    pub fn name(self, routines: &[Routine]) -> String {
+        match self {
+            Self::Histogram(_) => "histogram".to_owned(),
+            Self::Tabulate(routine) => format!("table for {}", routines[routine].name),
+            Self::Render { source, reading, has_calls, target } => {
+                let reading = match reading {
+                    Reading::Copy => "copy",
+                    Reading::CopyRows => "copy rows",
+                    Reading::Resample(_) => "resample",
+                    Reading::Gather(routine) => routines[routine].name,
+                };
+                format!("{reading}{}: {source} to {target}", if has_calls { " and steps" } else { "" })
+            }
+        }
+    }
+
+    pub fn source(self, routines: &[Routine]) -> Source {
+        let name = self.name(routines);
+        match self {
+            Self::Histogram(storage) => {
+                start::<Histogram>(name).code(storage.loader("source")).code(include_str!("histogram.wgsl"))
+            }
+            Self::Tabulate(id) => {
+                let entry = format!("return routine{id}(level, load_params{id}(call.params));");
+                start::<Histogram>(name)
+                    .code(declare(id, &routines[id]))
+                    .code(function("tabulate(call: Call, level: u32) -> vec3f", [entry]))
+                    .code(include_str!("tabulate.wgsl"))
+            }
+            Self::Render { source, reading, has_calls, target } => {
+                let is_called = |(_, routine): &(usize, &Routine)| {
+                    has_calls && matches!(routine.family, Family::Pixel | Family::Placed | Family::Mix)
+                };
+                let called: Vec<_> = routines.iter().enumerate().filter(is_called).collect();
+                let quads = match reading {
+                    Reading::CopyRows if called.len() <= FEW_ROUTINES => BYTES_IN_FLIGHT
+                        .div_ceil(u64::from(QUAD) * source.pixel_bytes())
+                        .next_power_of_two()
+                        .min(4)
+                        as u32,
+                    _ => 1,
+                };
+                let kernel = start::<Render>(name)
+                    .constant("QUADS", quads)
+                    .code(format!("const SPREAD = {};", target == Storage::WORDS))
+                    .code(format!("const IN_ONE_ROW = {};", reading == Reading::CopyRows))
+                    .code(include_str!("render.wgsl"))
+                    .code(source.loader("source"))
+                    .code(reader(reading, source, routines));
+                let kernel = called.iter().fold(kernel, |kernel, &(id, routine)| {
+                    kernel.code(declare(id, routine)).code(on_quads(id, routine))
+                });
+                kernel.code(target.storer()).code(render(quads, &called))
+            }
+        }
+    }
+}
+
+fn start<Args: Wgsl>(name: String) -> Source {
+    let source = Source::new::<Args>(name, THREADS).declare::<Call>();
+    source.code(LIBRARY).code(include_str!("image.wgsl")).code(include_str!("calls.wgsl"))
+}
+
+fn reader(reading: Reading, source: Storage, routines: &[Routine]) -> String {
+    match reading {
+        Reading::Copy => include_str!("copy.wgsl").to_owned(),
+        Reading::CopyRows => format!("{}\n{}", source.quad_loader(), include_str!("copy_rows.wgsl")),
+        Reading::Resample(arithmetic) => {
+            let one = 1u32 << PRECISION_BITS;
+            let (sum, start, weighted, finished) = match arithmetic {
+                Arithmetic::FixedPoint => {
+                    let levels =
+                        format!("vec3f(clamp(sum >> vec3u({PRECISION_BITS}u), vec3i(0), vec3i(255)))");
+                    ("vec3i", one / 2, "vec3i(bits) * weight".to_owned(), levels)
+                }
+                Arithmetic::Floats(dtype) => (
+                    "vec3f",
+                    0,
+                    format!("source_value(bits) * (f32(weight) / {one}.0)"),
+                    rounded(dtype, "sum"),
+                ),
+            };
+            [
+                format!("alias Sum = {sum};\nconst START = {start};\n"),
+                function("weighted(bits: vec3u, weight: i32) -> Sum", [format!("return {weighted};")]),
+                function("finish_sum(sum: Sum) -> vec3f", [format!("return {finished};")]),
+                include_str!("resample.wgsl").to_owned(),
+            ]
+            .join("\n")
+        }
+        Reading::Gather(id) => {
+            let pixel = format!(
+                "return finish{id}(routine{id}(at, job.size, call.seed, load_params{id}(call.params)));"
+            );
+            let gather = function("gather(job: Render, call: Call, at: vec2i) -> vec3f", [pixel]);
+            [include_str!("gather.wgsl"), &declare(id, &routines[id]), &gather].join("\n")
+        }
+    }
+}
+
+fn rounded(dtype: DType, value: &str) -> String {
+    format!("to_{}({value})", dtype.name())
+}
+
+/// The routine, `load_params{id}`, and `finish{id}`, which rounds and clamps as a step on its own would.
+fn declare(id: usize, routine: &Routine) -> String {
+    let mut words = (0..).map(|word| format!("heap[at + {word}u]"));
+    let mut fields: Vec<_> = (routine.fields.iter())
+        .map(|field| {
+            let bits = words.by_ref().take(field.len).collect::<Vec<_>>().join(", ");
+            let bits = if field.len == 1 { bits } else { format!("vec{}u({bits})", field.len) };
+            format!("bitcast<{}>({bits})", field.wgsl_type())
+        })
+        .collect();
+    fields.extend(fields.is_empty().then(|| "0".to_owned()));
+
+    let value = if routine.is_grey { "rgb.rrr" } else { "rgb" };
+    let value =
+        if routine.clamps && !routine.output.has_levels() { &format!("saturate({value})") } else { value };
+    [
+        routine.declaration(id) + "\n",
+        function(
+            &format!("load_params{id}(at: u32) -> Params{id}"),
+            [format!("return Params{id}({});", fields.join(", "))],
+        ),
+        function(
+            &format!("finish{id}(rgb: vec3f) -> vec3f"),
+            [format!("return {};", rounded(routine.output, value))],
+        ),
+    ]
+    .join("\n")
+}
+
+/// Declares `apply{id}`, which runs a per-pixel routine on a quad.
+fn on_quads(id: usize, routine: &Routine) -> String {
+    let pixels = (0..QUAD).map(|pixel| {
+        let at = format!("vec2i(at.x[{pixel}], at.y[{pixel}])");
+        let inputs = match routine.family {
+            Family::Pixel => String::new(),
+            Family::Mix => format!("other{id}(call.other, {at}), job.first + {at}, job.size, call.seed, "),
+            _ => format!("job.first + {at}, job.size, call.seed, "),
+        };
+        format!("\n        finish{id}(routine{id}(quad[{pixel}], {inputs}params)),")
+    });
+    let signature = format!(
+        "apply{id}(job: Render, call: Call, params: Params{id}, at: Places, quad: mat4x3f) -> mat4x3f"
+    );
+    let other = (routine.family == Family::Mix)
+        .then(|| Storage::working(routine.other).loader(&format!("other{id}")) + "\n");
+    other.unwrap_or_default()
+        + &function(&signature, [format!("return mat4x3f({}\n    );", pixels.collect::<String>())])
+}
+
+/// Items past `last` repeat it, which stores the same words again.
+fn render(quads: u32, called: &[(usize, &Routine)]) -> String {
+    let mut lines = Vec::new();
+    for quad in 0..quads {
+        lines.push(format!("let item{quad} = min(item + {quad}u * THREADS, last);"));
+        lines.push(format!("let at{quad} = places_of(job, item{quad});"));
+        lines.push(format!("var quad{quad} = read(job, at{quad});"));
+    }
+    if !called.is_empty() {
+        lines.push("for (var index = 0u; index < job.call_count; index++) {".to_owned());
+        lines.push(format!("    let call = enter_call(job.calls + index * {}u);", size_of::<Call>() / 4));
+        lines.push("    switch call.routine {".to_owned());
+        for (id, routine) in called {
+            lines.push(format!("        case {id}u: {{ // {}", routine.name));
+            lines.push(format!("            let params = load_params{id}(call.params);"));
+            lines.extend((0..quads).map(|quad| {
+                format!("            quad{quad} = apply{id}(job, call, params, at{quad}, quad{quad});")
+            }));
+            lines.push("        }".to_owned());
+        }
+        lines.extend(["        default: {}", "    }", "}"].map(str::to_owned));
+    }
+    lines.extend((0..quads).map(|quad| format!("store(job, item{quad}, quad{quad});")));
+    function("render(job: Render, item: u32, last: u32)", lines)
+}
