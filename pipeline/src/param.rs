@@ -233,11 +233,9 @@ impl Param {
             let reversed = self.kind == ParamKind::Range && bounds.low < previous_high;
             if bounds.low < self.range.0 || bounds.high > self.range.1 || (whole && !bounds.whole) || reversed
             {
-                let kind = if bounds.whole { "whole" } else { "any" };
-                let reach = format!(
-                    ", which can be {kind} numbers from {} to {} without a clamp",
-                    bounds.low, bounds.high
-                );
+                let kind = if bounds.whole { "whole numbers" } else { "fractions" };
+                let reach =
+                    format!(", which can be {kind} from {} to {} without a clamp", bounds.low, bounds.high);
                 return Err(refuse(if is_drawn { &reach } else { "" }));
             }
             previous_high = bounds.high;

@@ -144,7 +144,11 @@ fn compile(device: &Device, Source { name, text }: &Source) -> Result<wgpu::Comp
         cache: None,
     });
     match pollster::block_on(scope.pop()) {
-        Some(error) => Err(EngineError::Compile { kernel: name.clone(), cause: error.to_string() }),
+        Some(error) => {
+            let messages = pollster::block_on(module.get_compilation_info()).messages;
+            let cause = messages.into_iter().next().map_or_else(|| error.to_string(), |first| first.message);
+            Err(EngineError::Compile { kernel: name.clone(), cause })
+        }
         None => device.check().map(|()| pipeline),
     }
 }

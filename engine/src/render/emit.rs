@@ -203,7 +203,7 @@ fn render(quads: u32, called: &[(usize, &Routine)]) -> String {
     for quad in 0..quads {
         lines.push(format!("let item{quad} = min(item + {quad}u * THREADS, last);"));
         lines.push(format!("let at{quad} = places_of(job, item{quad});"));
-        lines.push(format!("var quad{quad} = read(job, at{quad});"));
+        lines.push(format!("var quad{quad} = read_quad(job, at{quad});"));
     }
     if !called.is_empty() {
         lines.push("for (var index = 0u; index < job.call_count; index++) {".to_owned());

@@ -198,8 +198,8 @@ fn neighbouring_steps_share_a_stage() {
     assert_eq!(
         explain(chain, Delivery::Declared, Fusion::On).stages,
         [
-            "resample rows: 274×310 u8 rgbx to 32×310 u8 rgbx",
-            "resample columns + exposure + vignette + look_up: 32×310 u8 rgbx to 32×32 f16 chw",
+            "resample rows: 275×309 u8 rgbx to 32×309 u8 rgbx",
+            "resample columns + exposure + vignette + look_up: 32×309 u8 rgbx to 32×32 f16 chw",
         ]
     );
 }
