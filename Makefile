@@ -5,7 +5,7 @@ SHELL := /bin/bash
 .ONESHELL:
 .SILENT:
 .NOTPARALLEL:
-.PHONY: demo test lint extension stubs packages rust python seaweedfs
+.PHONY: demo test soak lint extension stubs packages rust python seaweedfs
 
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(CURDIR)/.tools/bin
 export FEEDMILL_TEST_PYTHON ?= $(CURDIR)/.venv/bin/python
@@ -24,6 +24,10 @@ test: lint seaweedfs extension
 	cargo test --workspace --locked
 	PYTHONPATH="$$PWD/python" "$$FEEDMILL_TEST_PYTHON" -m pytest --quiet
 
+# The slow fault tests, and then random faults for 20 minutes, or: make soak MINUTES=5
+soak: rust
+	FEEDMILL_SOAK_MINUTES=$${MINUTES:-20} cargo test --workspace --locked --test cluster -- --ignored --test-threads 1 --nocapture
+
 # Makes python/feedmill importable in place. With --all-targets, it shares its build with the tests.
 extension: rust
 	cargo build --workspace --all-targets --locked
@@ -33,6 +37,7 @@ extension: rust
 stubs: extension python
 	"$$FEEDMILL_TEST_PYTHON" python/write_stubs.py
 
+test soak: PACKAGES += redis-server
 test lint stubs: PACKAGES += python3-venv
 lint: rust python
 	if ! cargo fmt --version >/dev/null 2>&1 || ! cargo clippy --version >/dev/null 2>&1; then

@@ -44,6 +44,8 @@ pub(crate) struct Args {
 struct Run {
     rate: f64,
     bytes_per_second: f64,
+    /// Between two batches.
+    longest_wait: Duration,
     /// The run's last batch, and where it starts.
     last: (Position, Batch),
 }
@@ -72,37 +74,42 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let rates: Vec<_> = runs.iter().map(|run| run.rate.round() as u64).collect();
+    let longest_wait = runs.iter().map(|run| run.longest_wait).max().unwrap_or_default();
     runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
-    let Run { rate, bytes_per_second, last: (_, batch) } = &runs[(runs.len() - 1) / 2];
+    let Run { rate, bytes_per_second, last: (_, batch), .. } = &runs[(runs.len() - 1) / 2];
     let received: Vec<_> = batch.tensors.iter().map(describe).collect();
     let checked = if args.no_check { 0 } else { runs.len() };
     let mut stdout = io::stdout();
     if args.json {
         let result = json!({
             "samples_per_second": rate, "runs": rates, "bytes_per_second": bytes_per_second,
-            "received": received, "batches_checked": checked,
+            "received": received, "batches_checked": checked, "longest_wait_seconds": longest_wait.as_secs_f64(),
         });
         return Ok(writeln!(stdout, "{result}")?);
     }
     let (median, gigabytes) = (HumanCount(rate.round() as u64), bytes_per_second / 1e9);
     writeln!(stdout, "{median} samples/s, {gigabytes:.2} GB/s: the median of {rates:?}")?;
     writeln!(stdout, "received {}; {checked} batches checked", received.join(", "))?;
-    writeln!(stdout, "{latency}")?;
+    writeln!(stdout, "{latency}; the longest wait was {longest_wait:.1?}")?;
     Ok(stages.iter().try_for_each(|stages| writeln!(stdout, "{stages}"))?)
 }
 
 /// Takes batches, from epoch to epoch, until one arrives after `duration`.
 async fn timed(loader: &mut Loader, duration: Duration) -> anyhow::Result<Run> {
     let (started, before) = (Instant::now(), loader.stats());
+    let mut longest_wait = Duration::ZERO;
     loop {
-        let position = loader.position();
-        if let Some(batch) = loader.next().await?
+        let (position, asked) = (loader.position(), Instant::now());
+        let batch = loader.next().await?;
+        longest_wait = longest_wait.max(asked.elapsed());
+        if let Some(batch) = batch
             && started.elapsed() >= duration
         {
             let (seconds, after) = (started.elapsed().as_secs_f64(), loader.stats());
             return Ok(Run {
                 rate: (after.samples - before.samples) as f64 / seconds,
                 bytes_per_second: (after.bytes - before.bytes) as f64 / seconds,
+                longest_wait,
                 last: (position, batch),
             });
         }

@@ -3,21 +3,29 @@
 use std::{sync::Arc, time::Duration};
 
 use clap::Parser;
-use feedmill_client::{Address, Job, Loader, Options, Wait};
+use feedmill_client::{Coordinators, Job, Loader, Options, Wait};
 use feedmill_dataset::Access;
 use feedmill_engine::EngineOptions;
 
-use crate::{Embedded, engine::EngineArgs, terminal};
+use crate::{
+    Embedded,
+    engine::EngineArgs,
+    logging::{LogArgs, Role},
+    security::SecurityArgs,
+    terminal,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct ClusterArgs {
-    /// The coordinator to use. Without it, a coordinator and a worker start inside this process
+    /// The coordinator to use, or several with commas between. Without it, a coordinator and a worker start inside this process
     #[arg(long, env = "FEEDMILL_COORDINATOR", value_name = "URL")]
-    coordinator: Option<Address>,
+    coordinator: Option<Coordinators>,
     /// How long to wait without progress before failing
     #[arg(long, env = "FEEDMILL_TIMEOUT", value_name = "SECONDS")]
     #[arg(default_value_t = Options::DEFAULT_TIMEOUT.as_secs(), value_parser = clap::value_parser!(u64).range(1..))]
     timeout: u64,
+    #[command(flatten)]
+    security: SecurityArgs,
     #[command(flatten)]
     engine: EngineArgs,
 }
@@ -35,7 +43,7 @@ struct LibraryArgs {
     #[command(flatten)]
     cluster: ClusterArgs,
     #[command(flatten)]
-    log: terminal::LogArgs,
+    log: LogArgs,
 }
 
 impl Cluster {
@@ -44,9 +52,10 @@ impl Cluster {
     pub async fn start(flags: impl IntoIterator<Item = String>) -> anyhow::Result<Self> {
         let LibraryArgs { cluster, log } = LibraryArgs::try_parse_from(flags).map_err(|usage| {
             let usage = usage.to_string();
-            anyhow::anyhow!("{}", usage.lines().next().unwrap_or_default().trim_start_matches("error: "))
+            let cause: Vec<_> = usage.lines().take_while(|line| !line.is_empty()).map(str::trim).collect();
+            anyhow::anyhow!("{}", cause.join(" ").trim_start_matches("error: "))
         })?;
-        log.install(false)?;
+        log.install(Role::Client)?;
         cluster.start().await
     }
 }
@@ -62,11 +71,14 @@ impl ClusterArgs {
 
     pub async fn start(&self) -> anyhow::Result<Cluster> {
         let (options, embedded) = match &self.coordinator {
-            Some(address) => (Options::new(address.clone()), None),
+            Some(coordinators) => {
+                let security = self.security.read(Some(coordinators), None)?;
+                (Options { security, ..Options::new(coordinators.clone()) }, None)
+            }
             None => {
                 let reader = self.engine.reader(Access::unrestricted())?;
-                let (engine, output_memory) = (self.engine.start().await?, self.engine.output_memory.0);
-                let embedded = Embedded::start_with_reader(engine, output_memory, reader).await?;
+                let engine = self.engine.start().await?;
+                let embedded = Embedded::start_with_reader(engine, self.engine.memory(), reader).await?;
                 (embedded.options(), Some(embedded))
             }
         };

@@ -1,18 +1,21 @@
-//! `feedmill coordinator`, and what both servers' commands share.
+//! `feedmill coordinator`.
 
 use std::{
-    env,
-    ffi::OsString,
-    io::{self, Write},
+    env, fs,
     net::SocketAddr,
     path::{Path, PathBuf},
 };
 
 use anyhow::Context;
-use feedmill_client::Security;
-use feedmill_coordinator::Config;
+use feedmill_coordinator::{Config, DEFAULT_MAX_RANKS, RedisSettings, Store};
 use feedmill_dataset::{Access, ManifestStore};
-use feedmill_proto::transport::Listener;
+use feedmill_proto::v1::coordinator_server::SERVICE_NAME;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    security::secret,
+    server::{ServerArgs, announce},
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -23,44 +26,55 @@ pub(crate) struct Args {
     /// [default: ~/.local/state/feedmill]
     #[arg(long, env = "FEEDMILL_STATE", value_name = "PATH")]
     state: Option<PathBuf>,
+    /// The most ranks, of all jobs together, to serve at once. Others wait
+    #[arg(long, env = "FEEDMILL_MAX_RANKS", value_name = "N", default_value_t = DEFAULT_MAX_RANKS)]
+    max_ranks: u32,
     #[command(flatten)]
-    server: ServerArgs,
+    pub server: ServerArgs,
+    #[command(flatten)]
+    redis: RedisArgs,
 }
 
 #[derive(clap::Args)]
-pub(crate) struct ServerArgs {
-    /// A folder or URL under which jobs may read. Give several, or separate them with commas
-    #[arg(long = "data-root", env = "FEEDMILL_DATA_ROOT", value_name = "PATH")]
-    #[arg(required = true, num_args = 1.., value_delimiter = ',')]
-    data_roots: Vec<OsString>,
+#[command(next_help_heading = "Redis")]
+struct RedisArgs {
+    /// The Redis or Valkey through which coordinators share a cluster: redis://HOST:PORT/DB, or rediss:// for TLS
+    #[arg(long, env = "FEEDMILL_REDIS", value_name = "URL", hide_env_values = true)]
+    redis: Option<String>,
+    /// Its password. Other users can see a command line, so prefer the variable or a file
+    #[arg(long, env = "FEEDMILL_REDIS_PASSWORD", value_name = "PASSWORD", requires = "redis")]
+    #[arg(hide_env_values = true, allow_hyphen_values = true)]
+    redis_password: Option<String>,
+    /// A file that holds its password
+    #[arg(long, env = "FEEDMILL_REDIS_PASSWORD_FILE", value_name = "FILE")]
+    #[arg(requires = "redis", conflicts_with = "redis_password")]
+    redis_password_file: Option<PathBuf>,
+    /// Who signs its certificate, as PEM [default: the system's authorities]
+    #[arg(long, env = "FEEDMILL_REDIS_CA", value_name = "FILE", requires = "redis")]
+    redis_ca: Option<PathBuf>,
 }
 
-impl ServerArgs {
-    pub fn access(&self) -> anyhow::Result<Access> {
-        Ok(Access::under(&self.data_roots)?)
-    }
-
-    /// Binds the port, and prints the address for whoever started the server.
-    pub async fn listen(&self, address: SocketAddr) -> anyhow::Result<Listener> {
-        let listener = Listener::bind(address).await?;
-        if !address.ip().is_loopback() {
-            tracing::warn!(%address, "anyone who can reach this address can read the images under the data roots");
-        }
-        writeln!(io::stdout(), "listening on {}", listener.address())?;
-        Ok(listener)
+impl RedisArgs {
+    fn store(self) -> anyhow::Result<Store> {
+        let Some(url) = self.redis else { return Ok(Store::in_memory()) };
+        let password = secret(&self.redis_password, &self.redis_password_file)?;
+        let authority = self.redis_ca.map(fs::read).transpose().context("cannot read --redis-ca")?;
+        Ok(Store::redis(RedisSettings { url, password, authority })?)
     }
 }
 
-pub(crate) async fn run(Args { listen, state, server }: Args) -> anyhow::Result<()> {
-    let access = server.access()?;
-    let store = match state {
+pub(crate) async fn run(args: Args, drain: CancellationToken) -> anyhow::Result<()> {
+    let Args { listen, state, max_ranks, server, redis } = args;
+    let (access, security, store) = (server.access()?, server.security(listen, None)?, redis.store()?);
+    let manifests = match state {
         Some(state) => Some(ManifestStore::open(&state, &access).context("cannot use --state")?),
         None => default_store(&access)
             .inspect_err(|error| tracing::warn!("manifests will not outlive a restart: {error}; set --state"))
             .ok(),
     };
-    let config = Config { access, store, security: Security::default() };
-    Ok(feedmill_coordinator::serve(server.listen(listen).await?, config).await?)
+    let monitor = server.monitor(SERVICE_NAME).await?;
+    let config = Config { access, manifests, store, max_ranks, security, monitor, drain };
+    Ok(feedmill_coordinator::serve(announce("listening", listen).await?, config).await?)
 }
 
 fn default_store(access: &Access) -> anyhow::Result<ManifestStore> {

@@ -6,10 +6,17 @@
 use std::{io, net::Ipv4Addr};
 
 use feedmill_client::{Address, Options, Security};
+use feedmill_coordinator::{DEFAULT_MAX_RANKS, Store};
 use feedmill_dataset::{Access, Reader};
 use feedmill_engine::Engine;
-use feedmill_proto::transport::{Listener, ServeError};
+use feedmill_proto::{
+    monitor::Monitor,
+    transport::{Listener, ServeError},
+    v1::{coordinator_server, worker_server},
+};
+use feedmill_worker::{DEFAULT_BATCH_CACHE, Memory};
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -32,13 +39,14 @@ impl Embedded {
 
     /// `output_memory` is the worker's, in bytes.
     pub async fn start(engine: Engine, output_memory: u64) -> Result<Self, StartError> {
-        Self::start_with_reader(engine, output_memory, Reader::new(Access::unrestricted())).await
+        let memory = Memory { output: output_memory, batch_cache: DEFAULT_BATCH_CACHE };
+        Self::start_with_reader(engine, memory, Reader::new(Access::unrestricted())).await
     }
 
     /// Like [`Self::start`], with the caches of `reader`.
     pub async fn start_with_reader(
         engine: Engine,
-        output_memory: u64,
+        memory: Memory,
         reader: Reader,
     ) -> Result<Self, StartError> {
         let security = Security::private().map_err(StartError::Token)?;
@@ -50,15 +58,22 @@ impl Embedded {
         let mut _servers = JoinSet::new();
         let config = feedmill_coordinator::Config {
             access: Access::unrestricted(),
-            store: None,
+            manifests: None,
+            store: Store::in_memory(),
+            max_ranks: DEFAULT_MAX_RANKS,
+            monitor: Monitor::new(coordinator_server::SERVICE_NAME).await,
+            drain: CancellationToken::new(),
             security: security.clone(),
         };
         _servers.spawn(log_failure(feedmill_coordinator::serve(coordinator_port, config)));
         let config = feedmill_worker::Config {
-            coordinator: coordinator.clone(),
+            coordinators: coordinator.clone().into(),
             advertise: None,
             reader,
-            output_memory,
+            memory,
+            monitor: Monitor::new(worker_server::SERVICE_NAME).await,
+            drain: CancellationToken::new(),
+            trial_command: None,
             security: security.clone(),
         };
         _servers.spawn(log_failure(feedmill_worker::serve(worker_port, engine.clone(), config)));

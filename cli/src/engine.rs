@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use feedmill_dataset::{Access, Reader};
 use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
-use feedmill_worker::DEFAULT_OUTPUT_MEMORY;
+use feedmill_worker::{DEFAULT_BATCH_CACHE, DEFAULT_OUTPUT_MEMORY, Memory};
 
 use crate::terminal;
 
@@ -32,7 +32,11 @@ pub(crate) struct EngineArgs {
     /// Host memory for tensors on their way to clients, and files fetched ahead. One batch's tensors must fit
     #[arg(long, env = "FEEDMILL_OUTPUT_MEMORY", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(DEFAULT_OUTPUT_MEMORY))]
-    pub output_memory: ByteSize,
+    output_memory: ByteSize,
+    /// Host memory for batches that other jobs are about to ask for. A job that runs alone uses none
+    #[arg(long, env = "FEEDMILL_BATCH_CACHE", value_name = "SIZE")]
+    #[arg(default_value_t = ByteSize(DEFAULT_BATCH_CACHE))]
+    batch_cache: ByteSize,
     /// Host memory for Parquet's decoded row groups. Each dataset that is being shuffled needs 512 MiB
     #[arg(long, env = "FEEDMILL_PARQUET_MEMORY", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(Reader::DEFAULT_PARQUET_CACHE))]
@@ -54,6 +58,10 @@ impl EngineArgs {
             host_memory: self.host_memory.0,
             gpu_memory: self.gpu_memory.0,
         }
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory { output: self.output_memory.0, batch_cache: self.batch_cache.0 }
     }
 
     /// Blocks while it takes over the disk cache.

@@ -11,7 +11,11 @@ mod embedded;
 mod engine;
 mod index;
 mod job;
+mod logging;
 mod run;
+mod security;
+mod server;
+mod status;
 mod terminal;
 mod worker;
 
@@ -20,11 +24,16 @@ use std::{ffi::OsString, time::Duration};
 use clap::{Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 pub use crate::{
     cluster::Cluster,
     embedded::{Embedded, StartError},
     job::{LocationError, dataset_location, read_pipeline},
+};
+use crate::{
+    logging::{LogArgs, Role},
+    server::ServerArgs,
 };
 
 /// Prepares training data on GPUs.
@@ -34,7 +43,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    log: terminal::LogArgs,
+    log: LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -49,6 +58,8 @@ enum Command {
     Coordinator(coordinator::Args),
     /// Prepare batches on this machine's GPU
     Worker(worker::Args),
+    /// Show a cluster's coordinators, workers and jobs
+    Status(status::Args),
     /// List this machine's adapters, test each, and say what to install
     Doctor(doctor::Args),
     /// Measure the steady rate of a pipeline, and check some of its batches
@@ -56,20 +67,25 @@ enum Command {
 }
 
 impl Command {
-    async fn run(self) -> anyhow::Result<()> {
+    async fn run(self, drain: CancellationToken) -> anyhow::Result<()> {
         match self {
             Self::Demo(args) => demo::run(args).await,
             Self::Run(args) => run::run(args).await,
             Self::Index(args) => index::run(args).await,
-            Self::Coordinator(args) => coordinator::run(args).await,
-            Self::Worker(args) => worker::run(args).await,
+            Self::Coordinator(args) => coordinator::run(args, drain).await,
+            Self::Worker(args) => worker::run(args, drain).await,
+            Self::Status(args) => status::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,
             Self::Bench(args) => bench::run(args).await,
         }
     }
 
-    fn is_server(&self) -> bool {
-        matches!(self, Self::Coordinator(_) | Self::Worker(_))
+    fn role(&self) -> (Role, Option<&ServerArgs>) {
+        match self {
+            Self::Coordinator(args) => (Role::Coordinator, Some(&args.server)),
+            Self::Worker(args) => (Role::Worker, Some(&args.server)),
+            _ => (Role::Client, None),
+        }
     }
 }
 
@@ -85,14 +101,18 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         }
     };
     execute(cli).unwrap_or_else(|error| {
-        terminal::note(format_args!("error: {error:#}"));
+        match logging::is_json() {
+            true => tracing::error!("{error:#}"),
+            false => terminal::note(format_args!("error: {error:#}")),
+        }
         1
     })
 }
 
 fn execute(Cli { command, log }: Cli) -> anyhow::Result<u8> {
-    let is_server = command.is_server();
-    log.install(is_server)?;
+    let (role, server) = command.role();
+    let drain_period = server.map(ServerArgs::drain_period);
+    log.install(role)?;
     // Each request to an object store has a socket, and the usual soft limit would halve how many can wait.
     let most_files = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files });
@@ -100,16 +120,26 @@ fn execute(Cli { command, log }: Cli) -> anyhow::Result<u8> {
     let status = runtime.block_on(async {
         let (mut interrupt, mut terminate) =
             (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let drain = CancellationToken::new();
+        let terminated = async {
+            terminate.recv().await;
+            if let Some(period) = drain_period {
+                tracing::info!("draining");
+                drain.cancel();
+                let _ = tokio::time::timeout(period, terminate.recv()).await;
+            }
+        };
         // A signal drops the command, which removes its unfinished files.
         let kind = tokio::select! {
-            result = command.run() => return result.map(|()| 0),
+            result = command.run(drain.clone()) => return result.map(|()| 0),
             _ = interrupt.recv() => SignalKind::interrupt(),
-            _ = terminate.recv() => SignalKind::terminate(),
+            () = terminated => SignalKind::terminate(),
         };
-        Ok(if is_server { 0 } else { 128 + kind.as_raw_value() as u8 })
+        Ok(if drain_period.is_some() { 0 } else { 128 + kind.as_raw_value() as u8 })
     });
     // Drivers crash if the process exits while tasks are still closing the device. But a read from a dead
     // disk must not keep the program from ending.
     runtime.shutdown_timeout(Duration::from_secs(5));
+    logging::flush_traces();
     status
 }

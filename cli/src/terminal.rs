@@ -2,41 +2,18 @@
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Write},
+    io::{self, Write},
     sync::LazyLock,
     time::Duration,
 };
 
-use anyhow::Context;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use tracing_subscriber::EnvFilter;
+
+use crate::logging;
 
 static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-#[derive(clap::Args)]
-pub(crate) struct LogArgs {
-    /// What to log, such as "debug" or "feedmill_worker=debug" [default: Feedmill's warnings; for servers, its info too]
-    #[arg(long, global = true, env = "FEEDMILL_LOG", value_name = "FILTER")]
-    log: Option<String>,
-}
-
-impl LogArgs {
-    pub fn install(&self, is_server: bool) -> anyhow::Result<()> {
-        let default = if is_server { "error,feedmill=info" } else { "error,feedmill=warn" };
-        let filter =
-            EnvFilter::try_new(self.log.as_deref().unwrap_or(default)).context("--log is not a filter")?;
-        let logger = tracing_subscriber::fmt()
-            .with_env_filter(filter)
-            .with_ansi(io::stderr().is_terminal())
-            .with_target(is_server)
-            .with_writer(|| AboveBars);
-        // This fails only if the program that calls us has a logger of its own, which then stays.
-        let _ = if is_server { logger.try_init() } else { logger.without_time().try_init() };
-        Ok(())
-    }
-}
-
-struct AboveBars;
+pub(crate) struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -53,6 +30,9 @@ pub(crate) fn above_bars<T>(write: impl FnOnce() -> T) -> T {
 }
 
 pub(crate) fn note(message: impl Display) {
+    if logging::is_json() {
+        return tracing::info!("{message}");
+    }
     let _ = AboveBars.write_all(format!("{message}\n").as_bytes());
 }
 

@@ -1,22 +1,20 @@
 //! The task behind a loader. It grants credit, starts a fetch for each assignment, puts the results in
-//! order, and reopens the job when the coordinator is lost.
+//! order, and reopens the job on the next coordinator when one is lost.
 //!
 //! Credit is a range of batch numbers and not a count of buffers, so the retry of the earliest batch is
 //! admitted however many later ones have arrived.
 
 use std::{
     collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
+    sync::{Arc, atomic::Ordering},
+    time::{Duration, Instant},
 };
 
 use feedmill_proto::{
+    trace::Span,
     transport::describe,
     v1::{
-        Assignment, FetchFailed, Fetched, JobEvent, JobRequest, OpenJob, job_event::Kind as Event,
+        Assignment, FetchFailed, Fetched, JobEvent, JobRequest, OpenJob, Progress, job_event::Kind as Event,
         job_request::Kind as Request,
     },
 };
@@ -29,15 +27,18 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use crate::{
-    Address, Awaited, Batch, Error, Job, JobInfo, Options, Position, Wait,
+    Awaited, Batch, Error, Job, JobInfo, Options, Position, Wait,
     error::{Attempts, is_refusal},
     fetch::{Fetcher, OpenedJob},
     prepare::Failure,
     room::Room,
-    waiting::Patience,
+    waiting::{Patience, Tally},
 };
 
 const RECONNECT_DELAY: Duration = Duration::from_millis(250);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// How long to stay with a coordinator that has no workers and is cut off from the others.
+const CUT_OFF_PATIENCE: Duration = Duration::from_secs(2);
 
 /// A job's batches from one position on. Dropping it cancels what is on its way.
 pub(crate) struct Feed {
@@ -55,18 +56,17 @@ impl Feed {
         job: Arc<Job>,
         options: &Options,
         fetcher: Arc<Fetcher>,
-        retries: Arc<AtomicU64>,
+        tally: Arc<Tally>,
     ) -> Result<Self, Error> {
         let (opened, info) = oneshot::channel();
         let (output, mut batches) = mpsc::unbounded_channel();
         let (taken, taken_receiver) = watch::channel(0);
-        let blocked_on = Awaited::Coordinator(options.coordinator.clone());
+        let blocked_on = Awaited::Coordinator(fetcher.coordinator.address());
         let (wait_sender, wait) = watch::channel(Wait { on: blocked_on.clone(), failure: None });
         let manifest_digest = options.manifest_digest.clone().unwrap_or_default();
         let driver = Driver {
             room: fetcher.room(&taken_receiver),
             fetcher,
-            coordinator: options.coordinator.clone(),
             job: Arc::new(OpenedJob { job, manifest_digest }),
             end_epoch: options.end_epoch,
             requests: mpsc::unbounded_channel().0,
@@ -80,7 +80,9 @@ impl Feed {
             blocked_on,
             failure: None,
             wait: wait_sender,
-            retries,
+            cut_off_since: None,
+            reported: (Instant::now(), tally.waited()),
+            tally,
         };
         let mut _driver = JoinSet::new();
         _driver.spawn(driver.run());
@@ -94,7 +96,6 @@ impl Feed {
 struct Driver {
     fetcher: Arc<Fetcher>,
     room: Option<Arc<Room>>,
-    coordinator: Address,
     job: Arc<OpenedJob>,
     end_epoch: Option<u64>,
     requests: mpsc::UnboundedSender<Request>,
@@ -113,7 +114,10 @@ struct Driver {
     blocked_on: Awaited,
     failure: Option<Arc<str>>,
     wait: watch::Sender<Wait>,
-    retries: Arc<AtomicU64>,
+    cut_off_since: Option<Instant>,
+    /// When the coordinator was last told of the progress, and how long the caller had waited by then.
+    reported: (Instant, Duration),
+    tally: Arc<Tally>,
 }
 
 /// An assigned batch that is not handed on yet.
@@ -143,6 +147,9 @@ impl Driver {
 
     async fn drive(&mut self) -> Result<(), Error> {
         let mut events = self.open(Duration::ZERO);
+        let mut reports =
+            tokio::time::interval_at((Instant::now() + PROGRESS_INTERVAL).into(), PROGRESS_INTERVAL);
+        reports.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
                 event = events.next() => match event {
@@ -151,8 +158,8 @@ impl Driver {
                     lost => {
                         let cause = lost.and_then(Result::err).map(|status| describe(&status));
                         self.failure = Some(cause.as_deref().unwrap_or("it ended the call").into());
-                        self.blocked_on = Awaited::Coordinator(self.coordinator.clone());
-                        events = self.open(RECONNECT_DELAY);
+                        self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
+                        events = self.move_on();
                     }
                 },
                 Some(outcome) = self.fetches.join_next() => match outcome {
@@ -161,11 +168,30 @@ impl Driver {
                     Err(_second_copy) => {}
                 },
                 Ok(()) = self.taken.changed() => self.grant_credit(),
+                _ = reports.tick() => {
+                    self.report_progress();
+                    if self.cut_off_since.is_some_and(|since| since.elapsed() > CUT_OFF_PATIENCE) {
+                        events = self.move_on();
+                    }
+                }
             }
             let worker = self.slots.get(&self.head).and_then(|slot| slot.fetches.keys().next());
             let on = worker.map_or_else(|| self.blocked_on.clone(), |worker| Awaited::Worker(worker.clone()));
             self.wait.send_replace(Wait { on, failure: self.failure.clone() });
         }
+    }
+
+    fn move_on(&mut self) -> Events {
+        self.fetcher.coordinator.move_on();
+        self.cut_off_since = None;
+        self.open(RECONNECT_DELAY)
+    }
+
+    fn report_progress(&mut self) {
+        let (since, waited) = std::mem::replace(&mut self.reported, (Instant::now(), self.tally.waited()));
+        let (seconds, waited_seconds) =
+            (since.elapsed().as_secs_f64(), (self.reported.1 - waited).as_secs_f64());
+        self.send(Request::Progress(Progress { seconds, waited_seconds }));
     }
 
     /// Opens the job at the head batch. Fetches that are under way go on meanwhile.
@@ -181,7 +207,7 @@ impl Driver {
         }));
         self.grant_credit();
 
-        let mut coordinator = self.fetcher.coordinator.clone();
+        let mut coordinator = self.fetcher.coordinator.client();
         let requests = UnboundedReceiverStream::new(receiver).map(job_request as fn(_) -> _);
         let call = async move {
             tokio::time::sleep(delay).await;
@@ -207,7 +233,7 @@ impl Driver {
                 self.failure = None;
             }
             Some(Event::Opened(info)) => {
-                self.blocked_on = Awaited::Coordinator(self.coordinator.clone());
+                self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
                 self.failure = None;
                 if let Some(opened) = self.opened.take() {
                     let manifest_digest = info.manifest_digest.clone();
@@ -218,22 +244,36 @@ impl Driver {
             Some(Event::Assignment(assignment)) => self.on_assignment(assignment),
             Some(Event::Unplaced(unplaced)) => {
                 self.blocked_on = Awaited::AnyWorker { registered: unplaced.workers };
+                self.cut_off_since = unplaced.cut_off.then(Instant::now);
+                if !unplaced.cause.is_empty() {
+                    self.failure = Some(unplaced.cause.into());
+                }
             }
             None => {}
         }
     }
 
-    fn on_assignment(&mut self, assignment: Assignment) {
+    fn on_assignment(&mut self, mut assignment: Assignment) {
         let batch = assignment.batch;
-        self.blocked_on = Awaited::Coordinator(self.coordinator.clone());
+        self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
+        self.cut_off_since = None;
         if batch < self.head || self.slots.get(&batch).is_some_and(|slot| slot.result.is_some()) {
             return self.send(Request::Fetched(Fetched { batch }));
         }
         let worker: Arc<str> = assignment.worker.as_str().into();
-        self.slots.entry(batch).or_default().fetches.entry(worker.clone()).or_insert_with(|| {
+        let slot = self.slots.entry(batch).or_default();
+        let is_suspect = slot.attempts.is_suspect();
+        slot.fetches.entry(worker.clone()).or_insert_with(|| {
+            let span = Span::start("fetch", &assignment.traceparent);
+            span.set("batch", batch as i64);
+            span.set("worker", worker.clone());
+            assignment.traceparent = span.traceparent();
             let (fetcher, job, room) = (self.fetcher.clone(), self.job.clone(), self.room.clone());
             self.fetches.spawn(async move {
-                let result = fetcher.fetch(&job, &worker, assignment, room.as_deref()).await;
+                let result = fetcher.fetch(&job, &worker, assignment, is_suspect, room.as_deref()).await;
+                if let Err(Failure::Worker(status) | Failure::Coordinator(status)) = &result {
+                    span.fail(describe(status));
+                }
                 Outcome { batch, worker, result }
             })
         });
@@ -271,7 +311,7 @@ impl Driver {
             tracing::info!(batch, failure, "asking for a batch again");
         }
         self.failure = Some(failure.into());
-        self.retries.fetch_add(1, Ordering::Relaxed);
+        self.tally.retries.fetch_add(1, Ordering::Relaxed);
         self.send(Request::Failed(FetchFailed { batch, worker: worker.to_owned() }));
     }
 

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use feedmill_proto::{
-    transport::{describe, is_broken_link},
+    transport::{broke_midway, describe, is_bad_certificate, is_broken_link},
     v1::BadSample,
 };
 use tonic::{Code, Status};
@@ -12,6 +12,9 @@ use crate::{CheckpointError, JobError, Wait};
 
 /// How often workers may answer one batch with a failure, such as an unreadable file, before the job fails.
 const ATTEMPTS: u32 = 4;
+/// After so many workers died while they held a batch, the next tries its samples in a process of its own.
+const SUSPECT_DEATHS: u32 = 2;
+const MOST_DEATHS: u32 = 8;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum Error {
@@ -79,34 +82,53 @@ fn list(samples: &[BadSample]) -> String {
 
 /// The failures of one batch on workers.
 #[derive(Default)]
-pub(crate) struct Attempts(u32);
+pub(crate) struct Attempts {
+    failures: u32,
+    /// Of the worker, its device or the connection to it.
+    deaths: u32,
+}
 
 impl Attempts {
     /// Counts one more, and fails if the batch is not to be tried again.
     pub fn count(&mut self, worker: &str, status: &Status) -> Result<(), Error> {
-        self.0 += u32::from(!is_passing(status));
-        if !is_refusal(status) && self.0 < ATTEMPTS {
+        let is_death = broke_midway(status) || status.code() == Code::DataLoss;
+        self.deaths += u32::from(is_death);
+        self.failures += u32::from(!is_death && !is_passing(status));
+        let message = if self.deaths >= MOST_DEATHS {
+            format!(
+                "workers were lost {MOST_DEATHS} times while they held one batch, last with: {}",
+                describe(status)
+            )
+        } else if is_refusal(status) || self.failures >= ATTEMPTS {
+            describe(status)
+        } else {
             return Ok(());
-        }
-        Err(Error::Worker { worker: worker.to_owned(), code: status.code(), message: describe(status) })
+        };
+        Err(Error::Worker { worker: worker.to_owned(), code: status.code(), message })
+    }
+
+    pub fn is_suspect(&self) -> bool {
+        self.deaths >= SUSPECT_DEATHS
     }
 }
 
-/// Whether the server found fault with the request itself, so that asking again is pointless.
+/// Whether the server found fault with the request itself, or a certificate is bad, so that asking again is
+/// pointless.
 pub(crate) fn is_refusal(status: &Status) -> bool {
     use Code::*;
     let code = status.code();
-    !is_broken_link(status)
-        && matches!(
-            code,
-            InvalidArgument
-                | NotFound
-                | PermissionDenied
-                | FailedPrecondition
-                | OutOfRange
-                | Unimplemented
-                | Unauthenticated
-        )
+    is_bad_certificate(status)
+        || !is_broken_link(status)
+            && matches!(
+                code,
+                InvalidArgument
+                    | NotFound
+                    | PermissionDenied
+                    | FailedPrecondition
+                    | OutOfRange
+                    | Unimplemented
+                    | Unauthenticated
+            )
 }
 
 /// Whether the failure says nothing about the batch: the worker is gone, cut off or busy.

@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use feedmill_proto::{
-    transport::Connection,
-    v1::{Assignment, Row, SubstituteRequest, coordinator_client::CoordinatorClient},
+    coordinators::Link,
+    v1::{Assignment, Row, SubstituteRequest},
 };
 use tokio::sync::watch;
 use tonic::Status;
@@ -23,7 +23,8 @@ const HELD_BATCHES: usize = 2;
 
 /// What stays the same for a loader's life.
 pub(crate) struct Fetcher {
-    pub coordinator: CoordinatorClient<Connection>,
+    pub coordinator: Link,
+    job_id: u64,
     /// How many batches may be on their way or waiting for the caller, unless their size varies.
     pub window: usize,
     /// Present if it does.
@@ -48,7 +49,8 @@ impl Fetcher {
         let usual = Usual { rows: batch_size, at_once: window + HELD_BATCHES };
         let pipeline = job.pipeline.as_ref().expect("a job with a spec has a pipeline");
         Self {
-            coordinator: options.coordinator.coordinator(&options.security),
+            coordinator: options.coordinators.link(&options.security),
+            job_id: spec.job_id(),
             window,
             varying: spec
                 .plan
@@ -73,6 +75,7 @@ impl Fetcher {
         job: &OpenedJob,
         worker: &Arc<str>,
         assignment: Assignment,
+        is_suspect: bool,
         room: Option<&Room>,
     ) -> Result<Batch, Failure> {
         let rows = assignment.rows.len();
@@ -84,6 +87,8 @@ impl Fetcher {
         let claim = room.map(|room| Claim { room, batch: assignment.batch });
         let mut batch = Batch::blank(rows, assignment.next.unwrap_or_default());
         let mut order = self.preparer.order(batch.next.epoch, assignment.rows);
+        (order.job, order.followers) = (self.job_id, assignment.followers);
+        (order.suspect, order.traceparent) = (is_suspect, assignment.traceparent);
         // For each row of the order, its row in the batch.
         let mut places: Vec<usize> = (0..rows).collect();
         for attempt in 0.. {
@@ -127,7 +132,7 @@ impl Fetcher {
             positions: positions.clone(),
             attempt,
         };
-        let response = self.coordinator.clone().substitute(request).await.map_err(Failure::Coordinator)?;
+        let response = self.coordinator.client().substitute(request).await.map_err(Failure::Coordinator)?;
         let samples = response.into_inner().samples;
         if samples.len() != positions.len() {
             return Err(Failure::Coordinator(Status::internal("it gave the wrong number of substitutes")));

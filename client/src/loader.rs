@@ -2,10 +2,7 @@
 
 use std::{
     collections::HashSet,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -34,7 +31,6 @@ pub struct Loader {
     bad_ids: HashSet<u64>,
     patience: Patience,
     opened_at: Instant,
-    retries: Arc<AtomicU64>,
     stats: Stats,
 }
 
@@ -70,8 +66,8 @@ impl Loader {
     pub async fn open(job: Job, mut options: Options) -> Result<Self, Error> {
         let spec = Spec::new(&job)?;
         let fetcher = Arc::new(Fetcher::new(&job, &spec, &options));
-        let (job, retries) = (Arc::new(job), Arc::<AtomicU64>::default());
-        let feed = Feed::open(job.clone(), &options, fetcher.clone(), retries.clone()).await?;
+        let (job, patience) = (Arc::new(job), Patience::new(&options));
+        let feed = Feed::open(job.clone(), &options, fetcher.clone(), patience.tally.clone()).await?;
         options.manifest_digest = Some(feed.info.manifest_digest.clone());
         Ok(Self {
             job,
@@ -82,10 +78,9 @@ impl Loader {
             feed,
             failed: None,
             bad_ids: HashSet::new(),
-            patience: Patience::new(&options),
+            patience,
             options,
             opened_at: Instant::now(),
-            retries,
             stats: Stats::default(),
         })
     }
@@ -172,7 +167,8 @@ impl Loader {
 
     async fn reopen(&mut self, job: Arc<Job>, start: Position, end_epoch: Option<u64>) -> Result<(), Error> {
         let options = Options { start, end_epoch, ..self.options.clone() };
-        self.feed = Feed::open(job.clone(), &options, self.fetcher.clone(), self.retries.clone()).await?;
+        self.feed =
+            Feed::open(job.clone(), &options, self.fetcher.clone(), self.patience.tally.clone()).await?;
         self.left_in_epoch = self.feed.info.batches_in_first_epoch;
         (self.job, self.options, self.position, self.failed) = (job, options, start, None);
         Ok(())
@@ -200,7 +196,7 @@ impl Loader {
             dataset: Some(self.spec.dataset.clone()),
             manifest_digest: self.info().manifest_digest.clone(),
         };
-        let mut coordinator = self.fetcher.coordinator.clone();
+        let mut coordinator = self.fetcher.coordinator.client();
         let call = async {
             let mut parts = coordinator.list_labels(request).await?.into_inner();
             let mut labels = Vec::new();
@@ -239,9 +235,9 @@ impl Loader {
     pub fn stats(&self) -> Stats {
         Stats {
             elapsed: self.opened_at.elapsed(),
-            waited: self.patience.total,
+            waited: self.patience.tally.waited(),
             ready: self.feed.batches.len(),
-            retries: self.retries.load(Ordering::Relaxed),
+            retries: self.patience.tally.retries.load(Ordering::Relaxed),
             bad_samples: self.bad_ids.len() as u64,
             ..self.stats
         }

@@ -2,14 +2,15 @@
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{Address, Allocator, Position, Security, Wait};
+use crate::{Allocator, Coordinators, Position, Security, Wait};
 
 /// Called several times a second while a loader waits, with how long it has gone without progress.
 pub type OnWait = Arc<dyn Fn(&Wait, Duration) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Options {
-    pub coordinator: Address,
+    /// It uses one at a time, and moves to the next when that fails.
+    pub coordinators: Coordinators,
     pub security: Security,
     pub start: Position,
     /// The first epoch that is not wanted. Without it, prefetching always runs on into the next epoch.
@@ -30,9 +31,9 @@ pub struct Options {
 impl Options {
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-    pub fn new(coordinator: Address) -> Self {
+    pub fn new(coordinators: impl Into<Coordinators>) -> Self {
         Self {
-            coordinator,
+            coordinators: coordinators.into(),
             security: Security::default(),
             start: Position::default(),
             end_epoch: None,

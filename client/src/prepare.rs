@@ -18,11 +18,15 @@ use crate::{
     buffers::{Heap, Pool},
     connections::Connections,
     room::Claim,
+    short_digest,
     tensor::{Rows, table_of},
 };
 
 /// Buffers of unlike sizes are seldom reused, and no bound in bytes is known for them.
 const IDLE_UNLIKE_BUFFERS: usize = 4;
+
+/// A worker may take half of the timeout for an order, which leaves time to ask again, and at least this long.
+const LEAST_DEADLINE: Duration = Duration::from_secs(120);
 
 pub(crate) enum Failure {
     /// No other attempt would end differently.
@@ -39,6 +43,7 @@ impl From<Error> for Failure {
 
 pub(crate) struct Preparer {
     connections: Connections,
+    deadline: Duration,
     outputs: Vec<Output>,
     /// An order without its epoch and rows.
     blank_order: WorkOrder,
@@ -109,8 +114,15 @@ impl Preparer {
         let pipeline = feedmill_pipeline::to_binary(pipeline).into();
         Self {
             connections: Connections::new(options.security.clone(), options.connections),
+            deadline: LEAST_DEADLINE.max(options.timeout / 2),
             outputs: outputs.collect(),
-            blank_order: WorkOrder { pipeline, compact: true, seed, ..WorkOrder::default() },
+            blank_order: WorkOrder {
+                pipeline,
+                compact: true,
+                seed,
+                job: short_digest(&plan.digest()),
+                ..WorkOrder::default()
+            },
         }
     }
 
@@ -131,9 +143,15 @@ impl Preparer {
             let connection = self.connections.lease(worker);
             let connection =
                 connection.map_err(|error| Failure::Worker(Status::unavailable(error.to_string())))?;
-            let mut answer =
-                Answer::request(Connection::clone(&connection), order).await.map_err(Failure::Worker)?;
-            let report = answer.report().await.map_err(Failure::Worker)?;
+            let asking = async {
+                let mut answer = Answer::request(Connection::clone(&connection), order).await?;
+                answer.report().await.map(|report| (answer, report))
+            };
+            let too_late = |_| Err(Status::unavailable(format!("no answer within {:?}", self.deadline)));
+            let (answer, report) = tokio::time::timeout(self.deadline, asking)
+                .await
+                .unwrap_or_else(too_late)
+                .map_err(Failure::Worker)?;
             let started = Instant::now();
 
             let good = good_rows(order, places, &report)?;

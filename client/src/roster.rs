@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use feedmill_proto::{
+    coordinators::Link,
     transport::{HEARTBEAT_INTERVAL, describe},
     v1::{Heartbeat, ListWorkersRequest},
 };
@@ -10,13 +11,13 @@ use parking_lot::Mutex;
 use tokio::{sync::watch, task::JoinSet};
 use tonic::Status;
 
-use crate::{Address, Awaited, Error, Options, Wait, error::is_refusal};
+use crate::{Awaited, Error, Options, Wait, error::is_refusal};
 
 /// How often it asks while there is no worker.
-const EAGER_INTERVAL: Duration = Duration::from_millis(50);
+const EAGER_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Roster {
-    coordinator: Address,
+    pub coordinator: Arc<Link>,
     news: watch::Receiver<News>,
     /// The samples that this client has on each worker.
     loads: Mutex<HashMap<Arc<str>, u64>>,
@@ -40,15 +41,19 @@ pub(crate) struct Choice<'a> {
 impl Roster {
     pub fn new(options: &Options) -> Self {
         let (latest, news) = watch::channel(News::default());
-        let mut coordinator = options.coordinator.coordinator(&options.security);
+        let coordinator = Arc::new(options.coordinators.link(&options.security));
+        let link = coordinator.clone();
         let mut _asking = JoinSet::new();
         _asking.spawn(async move {
             loop {
-                let answer = coordinator.list_workers(ListWorkersRequest {}).await;
+                let answer = link.client().list_workers(ListWorkersRequest {}).await;
                 let workers =
                     answer.map(|answer| answer.into_inner().workers.into_iter().flat_map(|w| w.heartbeat));
                 let workers = workers.map(Vec::from_iter);
                 let any = workers.as_ref().is_ok_and(|workers| !workers.is_empty());
+                if !any {
+                    link.move_on();
+                }
                 latest.send_modify(|news| match workers {
                     Ok(workers) => *news = News { workers: Some(workers), failure: None },
                     Err(status) => news.failure = Some(status),
@@ -56,7 +61,7 @@ impl Roster {
                 tokio::time::sleep(if any { HEARTBEAT_INTERVAL } else { EAGER_INTERVAL }).await;
             }
         });
-        Self { coordinator: options.coordinator.clone(), news, loads: Mutex::default(), _asking }
+        Self { coordinator, news, loads: Mutex::default(), _asking }
     }
 
     /// The least busy worker, a GPU before a CPU, and of those that `failed` the one that did so longest ago.
@@ -94,7 +99,7 @@ impl Roster {
             (Some(worker), ..) => Awaited::Worker(worker.clone()),
             (_, _, Some(status)) if is_refusal(status) => return Err(Error::refused(status)),
             (_, Some(workers), None) => Awaited::AnyWorker { registered: workers.len() as u32 },
-            _ => Awaited::Coordinator(self.coordinator.clone()),
+            _ => Awaited::Coordinator(self.coordinator.address()),
         };
         wait.send_modify(|wait| {
             let cause = failure.as_ref().filter(|_| worker.is_none()).map(|status| describe(status).into());

@@ -79,6 +79,14 @@ impl Spec {
         })
     }
 
+    /// The same for all ranks of a job, which get one share of a busy worker together.
+    pub fn job_id(&self) -> u64 {
+        let Self { plan, dataset, seed, batch_size, world_size, .. } = self;
+        short_digest(
+            format!("{:?} {seed} {batch_size} {world_size} {}", plan.digest(), dataset.location).as_bytes(),
+        )
+    }
+
     /// The batch size and the seed that count: the job's, the pipeline's, or the defaults.
     pub fn settle(pipeline: &Pipeline, batch_size: Option<u32>, seed: Option<u64>) -> (u32, u64) {
         (
@@ -86,6 +94,11 @@ impl Spec {
             seed.or(pipeline.seed).unwrap_or(0),
         )
     }
+}
+
+/// For names whose collision costs only speed.
+pub fn short_digest(bytes: &[u8]) -> u64 {
+    u64::from_le_bytes(*blake3::hash(bytes).as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }
 
 fn known<T: TryFrom<i32>>(field: &'static str, value: i32) -> Result<T, JobError> {

@@ -66,10 +66,10 @@ impl Transformer {
     /// Gives one row for each image, with its position as its id. An image that cannot be decoded is listed in
     /// [`Batch::bad_samples`], and its row is invalid: black, or empty where the shape varies.
     pub async fn transform(&self, images: Images) -> Result<Batch, Error> {
-        let order = self.order(images)?;
-        let on = Awaited::Coordinator(self.options.coordinator.clone());
+        let mut order = self.order(images)?;
+        let on = Awaited::Coordinator(self.roster.coordinator.address());
         let (wait, why) = watch::channel(Wait { on, failure: None });
-        let batch = Patience::new(&self.options).wait(&why, self.try_workers(&order, &wait)).await??;
+        let batch = Patience::new(&self.options).wait(&why, self.try_workers(&mut order, &wait)).await??;
         self.preparer.look_up(batch).await
     }
 
@@ -99,7 +99,7 @@ impl Transformer {
         Ok(self.preparer.order(start.epoch, rows.collect()))
     }
 
-    async fn try_workers(&self, order: &WorkOrder, wait: &watch::Sender<Wait>) -> Result<Batch, Error> {
+    async fn try_workers(&self, order: &mut WorkOrder, wait: &watch::Sender<Wait>) -> Result<Batch, Error> {
         let (mut failed, mut attempts) = (Vec::new(), Attempts::default());
         loop {
             let choice = self.roster.choose(order.rows.len() as u64, &failed, wait).await?;
@@ -119,6 +119,7 @@ impl Transformer {
                 Err(Failure::Worker(status) | Failure::Coordinator(status)) => status,
             };
             attempts.count(worker, &status)?;
+            order.suspect = attempts.is_suspect();
             let failure = format!("worker {worker}: {}", describe(&status));
             wait.send_modify(|wait| wait.failure = Some(failure.into()));
             failed.push(worker.clone());

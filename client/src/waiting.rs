@@ -2,7 +2,10 @@
 
 use std::{
     fmt,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -48,11 +51,24 @@ impl fmt::Display for Wait {
     }
 }
 
+/// What a loader and the task behind it both count or read.
+#[derive(Default)]
+pub(crate) struct Tally {
+    waited_nanoseconds: AtomicU64,
+    pub retries: AtomicU64,
+}
+
+impl Tally {
+    pub fn waited(&self) -> Duration {
+        Duration::from_nanos(self.waited_nanoseconds.load(Relaxed))
+    }
+}
+
 /// Counts only the time that the caller spends waiting, and adds up waits that were cancelled.
 pub(crate) struct Patience {
     timeout: Duration,
     on_wait: Option<OnWait>,
-    pub total: Duration,
+    pub tally: Arc<Tally>,
     without_progress: Duration,
     warnings: u32,
     listed_files: u64,
@@ -63,7 +79,7 @@ impl Patience {
         Self {
             timeout: options.timeout,
             on_wait: options.on_wait.clone(),
-            total: Duration::ZERO,
+            tally: Arc::default(),
             without_progress: Duration::ZERO,
             warnings: 0,
             listed_files: 0,
@@ -122,7 +138,7 @@ struct Stopwatch<'a>(Instant, &'a mut Patience);
 impl Drop for Stopwatch<'_> {
     fn drop(&mut self) {
         let elapsed = self.0.elapsed();
-        self.1.total += elapsed;
+        self.1.tally.waited_nanoseconds.fetch_add(elapsed.as_nanos() as u64, Relaxed);
         // A far longer tick means that this process was suspended, which is not the cluster's fault.
         self.1.without_progress += elapsed.min(10 * TICK);
     }

@@ -5,7 +5,6 @@ use std::{
     time::Instant,
 };
 
-use feedmill_proto::v1::WorkerStatus;
 use parking_lot::Mutex;
 
 use crate::state::{CallId, Event, State};
@@ -21,8 +20,8 @@ impl Cluster {
         self.state.lock().apply(event, Instant::now());
     }
 
-    pub fn workers(&self) -> Vec<WorkerStatus> {
-        self.state.lock().workers()
+    pub fn read<T>(&self, read: impl FnOnce(&State) -> T) -> T {
+        read(&self.state.lock())
     }
 
     pub fn call(&self) -> Call<'_> {

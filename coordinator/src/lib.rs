@@ -6,31 +6,40 @@
 mod cluster;
 mod manifests;
 mod membership;
+mod metrics;
+mod peers;
 mod placement;
 mod relay;
 mod service;
 mod session;
 mod state;
+mod store;
 mod timeline;
 mod transform;
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-    time::Duration,
-};
+use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use feedmill_dataset::{Access, ManifestStore};
 use feedmill_proto::{
+    coordinators::Coordinators,
+    monitor::{Condition, Monitor},
     security::Security,
-    transport::{Address, JOB_BYTES, Listener, ServeError},
-    v1::coordinator_server::CoordinatorServer,
+    transport::{JOB_BYTES, Listener, ServeError},
+    v1::{CoordinatorStatus, coordinator_server::CoordinatorServer},
 };
+use tokio::sync::{RwLock, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use tonic_health::server::HealthReporter;
 
-use crate::{cluster::Cluster, manifests::Manifests, service::Service, state::Event};
+pub use crate::store::{RedisSettings, Store, StoreError};
+use crate::{
+    cluster::Cluster,
+    manifests::Manifests,
+    service::Service,
+    state::{Event, State},
+};
+
+pub const DEFAULT_MAX_RANKS: u32 = 4096;
 
 /// How often deadlines are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -39,34 +48,72 @@ pub struct Config {
     /// What jobs may list.
     pub access: Access,
     /// Where manifests outlive this coordinator. Without it, a restart lists each job's dataset again.
-    pub store: Option<ManifestStore>,
+    pub manifests: Option<ManifestStore>,
+    /// Coordinators with the same one serve the same cluster.
+    pub store: Store,
+    /// The most ranks that it serves at once.
+    pub max_ranks: u32,
     pub security: Security,
+    pub monitor: Monitor,
+    /// Once it is cancelled, the coordinator takes no new jobs, and stops when its relays have ended.
+    pub drain: CancellationToken,
 }
 
 /// What the calls of one coordinator share.
 struct Context {
+    id: String,
+    address: String,
     cluster: Cluster,
     manifests: Manifests,
+    store: Store,
+    free_ranks: Semaphore,
     /// Where the relay, which is a client like any other, finds this coordinator.
-    own_address: Address,
+    own: Coordinators,
     security: Security,
+    drain: CancellationToken,
+    /// Read by each relay, whose caller cannot move to another coordinator by itself.
+    relays: RwLock<()>,
     /// Ends the open calls when the server stops.
     stopped: CancellationToken,
 }
 
-/// Serves until the future is dropped.
-pub async fn serve(listener: Listener, Config { access, store, security }: Config) -> Result<(), ServeError> {
+impl Context {
+    fn report(&self) -> CoordinatorStatus {
+        CoordinatorStatus {
+            id: self.id.clone(),
+            address: self.address.clone(),
+            ..self.cluster.read(State::report)
+        }
+    }
+}
+
+/// Serves until it has drained, or the future is dropped.
+pub async fn serve(listener: Listener, config: Config) -> Result<(), ServeError> {
+    let Config { access, manifests, store, max_ranks, security, monitor, drain } = config;
+    // The relay has a port of its own, since the certificate may name no address that is known to lead here.
+    let own_port = Listener::bind((Ipv4Addr::LOCALHOST, 0).into()).await?;
+    let own_security = Security::private().map_err(ServeError::Token)?;
+    let id =
+        format!("{:016x}", getrandom::u64().map_err(|error| ServeError::Token(io::Error::other(error)))?);
     let context = Arc::new(Context {
+        address: listener.address().to_string(),
         cluster: Cluster::default(),
-        manifests: Manifests::new(access, store),
-        own_address: reachable(listener.address()).into(),
+        manifests: Manifests::new(access, manifests, store.clone(), &id),
+        id,
+        store,
+        free_ranks: Semaphore::new(max_ranks as usize),
+        own: Coordinators::private(own_port.address().into(), own_security.clone()),
         security: security.clone(),
+        drain,
+        relays: RwLock::default(),
         stopped: CancellationToken::new(),
     });
     let _stop_calls = context.stopped.clone().drop_guard();
+    let scraped = Arc::downgrade(&context);
+    monitor
+        .on_scrape(move |scrape| scraped.upgrade().map_or(Ok(()), |context| metrics::read(&context, scrape)));
+    monitor.set(Condition::Ready).await;
 
-    let health = HealthReporter::new();
-    health.set_serving::<CoordinatorServer<Service>>().await;
     let server = CoordinatorServer::new(Service(context.clone())).max_decoding_message_size(JOB_BYTES);
     let keep_time = async {
         loop {
@@ -75,17 +122,16 @@ pub async fn serve(listener: Listener, Config { access, store, security }: Confi
             context.manifests.forget_unused();
         }
     };
+    let drained = async {
+        context.drain.cancelled().await;
+        monitor.set(Condition::NotReady("it is draining".into())).await;
+        drop(context.relays.write().await);
+    };
     tokio::select! {
-        result = listener.serve(Routes::new(server), health, security) => result,
+        result = listener.serve(Routes::new(server.clone()), &monitor, security) => result,
+        result = own_port.serve(Routes::new(server), &monitor, own_security) => result,
         never = keep_time => never,
+        never = peers::keep_in_touch(&context) => match never {},
+        () = drained => Ok(()),
     }
-}
-
-fn reachable(mut address: SocketAddr) -> SocketAddr {
-    match address.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-        _ => {}
-    }
-    address
 }

@@ -1,6 +1,7 @@
 //! Lists each dataset once for all the jobs that use it.
 //!
-//! Jobs that overlap in time share one manifest, so ranks agree however the files change meanwhile.
+//! Jobs that overlap in time share one manifest, so ranks agree however the files change meanwhile. Among
+//! coordinators, the first to claim a dataset in the shared store decides which that is.
 //! A job that names a digest gets that manifest, from memory, the store or a new listing, or else an error.
 
 use std::{
@@ -14,7 +15,10 @@ use futures::{
     future::{BoxFuture, Shared},
 };
 use parking_lot::Mutex;
+use prost::Message;
 use tonic::{Code, Status};
+
+use crate::Store;
 
 /// How long a manifest that no job uses is kept for one that comes back with its digest.
 const KEPT_FOR: Duration = Duration::from_secs(600);
@@ -26,6 +30,8 @@ const STORE_PATIENCE: Duration = Duration::from_secs(30);
 pub(crate) struct Manifests {
     access: Access,
     store: Option<ManifestStore>,
+    shared: Store,
+    coordinator_id: Arc<str>,
     shelf: Arc<Mutex<Shelf>>,
 }
 
@@ -38,6 +44,7 @@ struct Shelf {
 
 struct Known {
     dataset: Dataset,
+    claim: (String, String),
     manifest: Arc<Manifest>,
     used_at: Instant,
 }
@@ -58,8 +65,8 @@ struct Listing {
 }
 
 impl Manifests {
-    pub fn new(access: Access, store: Option<ManifestStore>) -> Self {
-        Self { access, store, shelf: Arc::default() }
+    pub fn new(access: Access, store: Option<ManifestStore>, shared: Store, coordinator_id: &str) -> Self {
+        Self { access, store, shared, coordinator_id: coordinator_id.into(), shelf: Arc::default() }
     }
 
     /// The manifest with this `digest`, or any current one if that is empty.
@@ -115,14 +122,53 @@ impl Manifests {
                 Some(manifest) => Arc::new(manifest),
                 None => manifests.index(&dataset, &progress).await?,
             };
+            let manifest =
+                if digest.is_none() { manifests.agree(&dataset, manifest).await? } else { manifest };
+            let claim = manifests.claim(&dataset, &manifest);
             let mut shelf = manifests.shelf.lock();
             shelf
                 .known
                 .retain(|known| known.dataset != dataset || known.manifest.digest() != manifest.digest());
-            shelf.known.push(Known { dataset, manifest: manifest.clone(), used_at: Instant::now() });
+            shelf.known.push(Known { dataset, claim, manifest: manifest.clone(), used_at: Instant::now() });
             Ok(manifest)
         };
         Listing { dataset: dataset.clone(), digest, progress, result: result.boxed().shared() }
+    }
+
+    /// The key and the value that say that this coordinator uses `manifest`.
+    fn claim(&self, dataset: &Dataset, manifest: &Manifest) -> (String, String) {
+        (
+            blake3::hash(&dataset.encode_to_vec()).to_string(),
+            format!("{} {}", self.coordinator_id, manifest.digest()),
+        )
+    }
+
+    /// Those of the manifests that are in use, the newest first.
+    pub fn claims(&self) -> Vec<(String, String)> {
+        let shelf = self.shelf.lock();
+        shelf.known.iter().rev().filter(|known| known.is_in_use()).map(|known| known.claim.clone()).collect()
+    }
+
+    /// The manifest that another coordinator's jobs use, or else the one that was just listed.
+    async fn agree(&self, dataset: &Dataset, listed: Arc<Manifest>) -> Result<Arc<Manifest>, Status> {
+        let wish = [self.claim(dataset, &listed)];
+        let held = self.shared.claim(&wish).await.unwrap_or_default().pop().unwrap_or_default();
+        let Some((owner, digest)) = held.split_once(' ') else { return Ok(listed) };
+        let Some(digest) = Digest::from_hex(digest).ok().filter(|&digest| digest != listed.digest()) else {
+            return Ok(listed);
+        };
+        if owner == &*self.coordinator_id {
+            // The jobs that it stood for have just ended. The next report claims it anew.
+            let _ = self.shared.release(&wish[0].0).await;
+            return Ok(listed);
+        }
+        self.stored(dataset, Some(digest)).await.map(Arc::new).ok_or_else(|| {
+            Status::unavailable(format!(
+                "jobs on another coordinator use an older listing of {}; wait for them to end, or give all \
+                 coordinators the same --state",
+                dataset.location
+            ))
+        })
     }
 
     async fn stored(&self, dataset: &Dataset, digest: Option<Digest>) -> Option<Manifest> {

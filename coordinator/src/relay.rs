@@ -19,7 +19,10 @@ use feedmill_proto::{
 };
 use tonic::Status;
 
-use crate::{Context, service::Replies};
+use crate::{
+    Context,
+    service::{Replies, stopping},
+};
 
 /// One stream carries far less than a worker makes, so a short queue keeps it full.
 const PREFETCH: Prefetch = Prefetch { samples: 1024, bytes: 512 << 20 };
@@ -30,6 +33,7 @@ pub(crate) async fn run(
     request: RelayRequest,
     replies: Replies<RelayResponse>,
 ) -> Result<(), Status> {
+    let _relaying = hold_drain(&context)?;
     let mut job = request.job.unwrap_or_default();
     job.pipeline = choose_pipeline(job.pipeline, &request.stored_pipeline)?;
     let start = request.start.unwrap_or_default();
@@ -51,6 +55,11 @@ pub(crate) async fn run(
     Ok(())
 }
 
+/// Keeps a draining coordinator running while it lives.
+pub(crate) fn hold_drain(context: &Context) -> Result<impl Send, Status> {
+    context.relays.try_read().map_err(|_| stopping())
+}
+
 pub(crate) fn choose_pipeline(given: Option<Pipeline>, stored: &[u8]) -> Result<Option<Pipeline>, Status> {
     if stored.is_empty() {
         return Ok(given);
@@ -67,7 +76,7 @@ pub(crate) fn client_options(context: &Context, replies: &Replies<RelayResponse>
         security: context.security.clone(),
         form: Form::Declared,
         on_wait: Some(Arc::new(note_waits(replies.clone()))),
-        ..Options::new(context.own_address.clone())
+        ..Options::new(context.own.clone())
     }
 }
 

@@ -3,9 +3,9 @@
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use feedmill_proto::v1::{
-    Heartbeat, JobEvent, JobRequest, ListLabelsRequest, ListLabelsResponse, ListWorkersRequest,
-    ListWorkersResponse, Registered, RelayRequest, RelayResponse, SubstituteRequest, SubstituteResponse,
-    TransformRequest, coordinator_server::Coordinator,
+    ClusterStatus, GetStatusRequest, Heartbeat, JobEvent, JobRequest, ListLabelsRequest, ListLabelsResponse,
+    ListWorkersRequest, ListWorkersResponse, Registered, RelayRequest, RelayResponse, SubstituteRequest,
+    SubstituteResponse, TransformRequest, coordinator_server::Coordinator,
 };
 use futures::FutureExt;
 use tokio::sync::mpsc;
@@ -14,6 +14,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     Context, membership, relay, session,
+    state::State,
     timeline::{Ordered, blocking},
     transform,
 };
@@ -41,6 +42,10 @@ impl<T> Replies<T> {
     }
 }
 
+pub(crate) fn stopping() -> Status {
+    Status::unavailable("the coordinator is stopping")
+}
+
 impl Service {
     fn stream<T, F>(&self, call: impl FnOnce(Arc<Context>, Replies<T>) -> F) -> Answer<Stream<T>>
     where
@@ -55,7 +60,7 @@ impl Service {
             let result = tokio::select! {
                 result = call => result.unwrap_or_else(|_| Err(Status::internal("the call panicked"))),
                 () = sender.closed() => Ok(()),
-                () = stopped.cancelled() => Err(Status::unavailable("the coordinator is stopping")),
+                () = stopped.cancelled() => Err(stopping()),
             };
             if let Err(status) = result {
                 let _ = sender.send(Err(status)).await;
@@ -115,6 +120,16 @@ impl Coordinator for Service {
     }
 
     async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Answer<ListWorkersResponse> {
-        Ok(Response::new(ListWorkersResponse { workers: self.0.cluster.workers() }))
+        Ok(Response::new(ListWorkersResponse { workers: self.0.cluster.read(State::workers) }))
+    }
+
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Answer<ClusterStatus> {
+        let mut coordinators = vec![self.0.report()];
+        coordinators[0].workers.clear();
+        let workers = self.0.cluster.read(|state| {
+            coordinators.extend(state.peers().cloned());
+            state.workers()
+        });
+        Ok(Response::new(ClusterStatus { coordinators, workers }))
     }
 }

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use feedmill_proto::v1::{
-    FetchFailed, Fetched, JobEvent, JobRequest, Unplaced, job_event::Kind as Reply,
-    job_request::Kind as Request,
+use feedmill_proto::{
+    trace::Span,
+    v1::{
+        Assignment, FetchFailed, Fetched, JobEvent, JobRequest, job_event::Kind as Reply,
+        job_request::Kind as Request,
+    },
 };
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
 use crate::{
     Context,
-    service::Replies,
+    service::{Replies, stopping},
     state::{Decision, Event},
     timeline::{Ordered, Timeline},
 };
@@ -21,6 +24,13 @@ pub(crate) async fn run(
     mut requests: Streaming<JobRequest>,
     replies: Replies<JobEvent>,
 ) -> Result<(), Status> {
+    if context.drain.is_cancelled() {
+        return Err(stopping());
+    }
+    let _admitted = context.free_ranks.try_acquire().map_err(|_| {
+        context.cluster.apply(Event::Refused);
+        Status::resource_exhausted("it serves as many ranks as its --max-ranks allows")
+    })?;
     let event = |kind| JobEvent { kind: Some(kind) };
     let Some(JobRequest { kind: Some(Request::Open(mut open)) }) = requests.message().await? else {
         return Err(Status::invalid_argument("the call's first message must open a job"));
@@ -32,18 +42,30 @@ pub(crate) async fn run(
     replies.send(event(Reply::Opened(timeline.info()))).await?;
 
     let call = context.cluster.call();
-    let (job, batches, batch_size) = (call.id, timeline.batches.clone(), timeline.batch_size());
-    tracing::info!(job = job.0, batch_size, first_batch = batches.start, "opened a job");
+    let (job, batches, rank) = (call.id, timeline.batches.clone(), timeline.rank());
+    let name = format!("{:016x}", rank.job);
+    tracing::info!(
+        job = name,
+        rank = rank.rank,
+        dataset = rank.dataset,
+        first_batch = batches.start,
+        "opened a job"
+    );
     let (decisions, mut decided) = mpsc::unbounded_channel();
-    context.cluster.apply(Event::Opened { job, batches, batch_size, decisions });
+    context.cluster.apply(Event::Opened { job, batches, rank, decisions });
     loop {
         tokio::select! {
             // Decisions go first, so that a client that does not read them cannot pile up more.
             biased;
             Some(decision) = decided.recv() => {
                 let reply = match decision {
-                    Decision::Assign { batch, worker } => Reply::Assignment(timeline.assignment(batch, &worker).await?),
-                    Decision::Unplaced { workers } => Reply::Unplaced(Unplaced { workers: workers as u32 }),
+                    Decision::Assign { batch, worker, followers } => {
+                        let span = Span::start("assign", "");
+                        span.set("job", name.clone());
+                        let assignment = timeline.assignment(batch, &worker).await?;
+                        Reply::Assignment(Assignment { followers, traceparent: span.traceparent(), ..assignment })
+                    }
+                    Decision::Unplaced(unplaced) => Reply::Unplaced(unplaced),
                 };
                 replies.send(event(reply)).await?;
             }
@@ -53,6 +75,7 @@ pub(crate) async fn run(
                     Some(Request::Credit(below)) => Event::Credit { job, below },
                     Some(Request::Fetched(Fetched { batch })) => Event::Fetched { job, batch },
                     Some(Request::Failed(FetchFailed { batch, worker })) => Event::Failed { job, batch, worker },
+                    Some(Request::Progress(progress)) => Event::Progress { job, progress },
                     Some(Request::Open(_)) => return Err(Status::invalid_argument("the job is open already")),
                     None => continue,
                 });

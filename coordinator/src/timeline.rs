@@ -6,9 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use feedmill_client::Spec;
+use feedmill_client::{Spec, short_digest};
 use feedmill_dataset::{Epoch, Manifest, Order, Schedule};
-use feedmill_proto::v1::{Assignment, Job, JobInfo, OpenJob, Position, Row, Sample};
+use feedmill_proto::v1::{Assignment, Job, JobInfo, OpenJob, Position, RankStatus, Row, Sample};
 use tonic::Status;
 
 use crate::manifests::{Manifests, status};
@@ -105,8 +105,21 @@ impl Timeline {
         Ok(Self { ordered, first_epoch: start.epoch, rest_of_first_epoch, whole_epoch, batches })
     }
 
-    pub fn batch_size(&self) -> u32 {
-        self.ordered.spec.batch_size
+    /// At its first batch.
+    pub fn rank(&self) -> RankStatus {
+        let (Ordered { spec, order, .. }, steps) = (&self.ordered, self.whole_epoch.steps());
+        let (job, skipped) = (spec.job_id(), steps.saturating_sub(self.rest_of_first_epoch.steps()));
+        RankStatus {
+            job,
+            dataset: spec.dataset.location.clone(),
+            rank: spec.rank,
+            world_size: spec.world_size,
+            batch_size: spec.batch_size,
+            stream: short_digest(format!("{job} {} {}", spec.rank, order.digest()).as_bytes()),
+            next_batch: self.first_epoch.saturating_mul(steps).saturating_add(skipped),
+            batches_per_epoch: steps,
+            ..RankStatus::default()
+        }
     }
 
     pub fn info(&self) -> JobInfo {
@@ -136,7 +149,13 @@ impl Timeline {
             valid: row.valid,
         });
         let next = Some(Position { epoch, offset: schedule.position_after(step) });
-        Ok(Assignment { batch, worker: worker.to_owned(), rows: rows.collect(), next })
+        Ok(Assignment {
+            batch,
+            worker: worker.to_owned(),
+            rows: rows.collect(),
+            next,
+            ..Assignment::default()
+        })
     }
 }
 

@@ -27,6 +27,7 @@ pub struct Engine {
     resources: Arc<Resources>,
     threads: Arc<Threads>,
     cores: usize,
+    options: EngineOptions,
 }
 
 impl Engine {
@@ -53,7 +54,13 @@ impl Engine {
             )?;
         let (files, pixels) = (Budget::new(quarter / 4 * 3), [quarter, quarter / 4].map(Budget::new));
         let resources = Resources { gpu, jpeg, files, pixels };
-        Ok(Self { resources: Arc::new(resources), threads: Arc::new(threads), cores })
+        Ok(Self { resources: Arc::new(resources), threads: Arc::new(threads), cores, options })
+    }
+
+    /// A new engine with the same options, to replace one whose device has failed. It blocks like [`Self::new`].
+    pub fn reopen(&self) -> Result<Self, EngineError> {
+        // A GPU that has vanished must not give way to the CPU unnoticed.
+        Self::new(EngineOptions { require_gpu: !self.adapter().is_cpu, ..self.options.clone() })
     }
 
     pub fn adapter(&self) -> &AdapterSummary {

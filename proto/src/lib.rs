@@ -1,7 +1,10 @@
-//! Feedmill's wire contract, and the transport settings that both ends of a connection share.
+//! Feedmill's wire contract, and what its servers and clients share: transport, security and telemetry.
 
+pub mod coordinators;
 pub mod frames;
+pub mod monitor;
 pub mod security;
+pub mod trace;
 pub mod transport;
 
 /// The messages and services of the `feedmill.v1` package.

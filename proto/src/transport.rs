@@ -1,19 +1,25 @@
 //! Connections and servers, tuned for tensors, with health and reflection on every server.
 
-use std::{error::Error, fmt, io, net::SocketAddr, str::FromStr, time::Duration};
+use std::{
+    error::Error,
+    fmt, io, iter,
+    net::{IpAddr, SocketAddr},
+    str::FromStr,
+    time::Duration,
+};
 
 use tokio::net::TcpListener;
 use tonic::{
-    Request, Status,
+    ConnectError, Request, Status,
     service::{InterceptorLayer, Routes, interceptor::InterceptedService},
-    transport::{Channel, Endpoint, Server, server::TcpIncoming},
-};
-use tonic_health::{
-    pb::health_server::HealthServer,
-    server::{HealthReporter, HealthService},
+    transport::{Channel, server::TcpIncoming},
 };
 
-use crate::{security::Security, v1::coordinator_client::CoordinatorClient};
+use crate::{
+    monitor::Monitor,
+    security::{Pass, Security, SecurityError},
+    v1::coordinator_client::CoordinatorClient,
+};
 
 /// The most tensor data in one message: well within the 4 MiB that gRPC clients take by default.
 pub const CHUNK_BYTES: usize = 1 << 20;
@@ -33,13 +39,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 // Pings find a peer that froze or was cut off, which frees what its calls hold.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
+/// No tensors travel ahead of a ping to a coordinator, and another one can take over at once.
+const COORDINATOR_PING_INTERVAL: Duration = Duration::from_secs(1);
+const COORDINATOR_PING_TIMEOUT: Duration = Duration::from_secs(3);
 /// A client that seeks cancels all its orders at once, which must not look like a flood.
 const CANCELLED_STREAMS: usize = 8192;
 
 /// One HTTP/2 connection. It connects at its first call, and again after a failure.
-pub type Connection = InterceptedService<Channel, Security>;
+pub type Connection = InterceptedService<Channel, Pass>;
 
-/// Where a server is: `HOST:PORT` or `http://HOST:PORT`.
+/// Where a server is: `HOST:PORT`, `http://HOST:PORT` or `https://HOST:PORT`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Address(http::Uri);
 
@@ -53,7 +62,9 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, AddressError> {
         let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
         let usable = |uri: &http::Uri| {
-            uri.scheme_str() == Some("http") && uri.path() == "/" && uri.host().is_some_and(|h| !h.is_empty())
+            matches!(uri.scheme_str(), Some("http" | "https"))
+                && uri.path() == "/"
+                && uri.host().is_some_and(|host| !host.is_empty())
         };
         url.parse().ok().filter(usable).map(Self).ok_or_else(|| AddressError(text.to_owned()))
     }
@@ -72,31 +83,51 @@ impl fmt::Display for Address {
 }
 
 impl Address {
+    pub fn is_https(&self) -> bool {
+        self.0.scheme_str() == Some("https")
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        let host = self.0.host().unwrap_or_default().trim_matches(['[', ']']);
+        host.parse().map_or(host == "localhost", |ip: IpAddr| ip.to_canonical().is_loopback())
+    }
+
     /// Needs a Tokio runtime.
     pub fn connect(&self, security: &Security) -> Connection {
-        let channel = Endpoint::from(self.0.clone())
+        self.connect_with_pings(security, PING_INTERVAL, PING_TIMEOUT)
+    }
+
+    fn connect_with_pings(&self, security: &Security, interval: Duration, timeout: Duration) -> Connection {
+        let (endpoint, pass) = security.reach(self);
+        let channel = endpoint
             .connect_timeout(CONNECT_TIMEOUT)
             .tcp_nodelay(true)
             .max_frame_size(FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT)
+            .http2_keep_alive_interval(interval)
+            .keep_alive_timeout(timeout)
             .http2_max_concurrent_reset_streams(CANCELLED_STREAMS)
             .connect_lazy();
-        InterceptedService::new(channel, security.clone())
+        InterceptedService::new(channel, pass)
     }
 
     /// Connects to the coordinator at this address.
     pub fn coordinator(&self, security: &Security) -> CoordinatorClient<Connection> {
-        CoordinatorClient::new(self.connect(security)).max_decoding_message_size(JOB_BYTES)
+        let connection =
+            self.connect_with_pings(security, COORDINATOR_PING_INTERVAL, COORDINATOR_PING_TIMEOUT);
+        CoordinatorClient::new(connection).max_decoding_message_size(JOB_BYTES)
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
-    #[error("cannot listen on {address}: {cause}; choose another address with --listen")]
+    #[error("cannot listen on {address}: {cause}; choose another address")]
     Listen { address: SocketAddr, cause: io::Error },
+    #[error(transparent)]
+    Security(#[from] SecurityError),
+    #[error("cannot make a token: {0}")]
+    Token(io::Error),
     #[error("the server stopped: {}", root_cause(.0))]
     Stopped(tonic::transport::Error),
 }
@@ -125,14 +156,19 @@ impl Listener {
         self.address
     }
 
+    pub(crate) fn incoming(self) -> TcpIncoming {
+        TcpIncoming::from(self.socket).with_nodelay(Some(true))
+    }
+
     /// Serves `routes`, health and reflection. When the future is dropped, the port closes, and each
     /// connection closes after its open calls.
     pub async fn serve(
         self,
         routes: Routes,
-        health: HealthReporter,
+        monitor: &Monitor,
         security: Security,
     ) -> Result<(), ServeError> {
+        security.check_server(self.address)?;
         const BUILT_IN: &str = "the descriptors were made by the build";
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -140,11 +176,12 @@ impl Listener {
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let routes = routes
-            .add_service(HealthServer::new(HealthService::from_health_reporter(health)))
+            .add_service(monitor.health())
             .add_service(reflection().build_v1().expect(BUILT_IN))
             .add_service(reflection().build_v1alpha().expect(BUILT_IN));
+        let server = security.server()?;
         let admit = move |request: Request<()>| security.admit(request.metadata()).map(|()| request);
-        Server::builder()
+        server
             .max_frame_size(FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
@@ -153,10 +190,7 @@ impl Listener {
             .http2_max_pending_accept_reset_streams(Some(CANCELLED_STREAMS))
             .layer(InterceptorLayer::new(admit))
             .add_routes(routes)
-            .serve_with_incoming_shutdown(
-                TcpIncoming::from(self.socket).with_nodelay(Some(true)),
-                std::future::pending(),
-            )
+            .serve_with_incoming_shutdown(self.incoming(), std::future::pending())
             .await
             .map_err(ServeError::Stopped)
     }
@@ -167,12 +201,24 @@ pub fn is_broken_link(status: &Status) -> bool {
     status.source().is_some()
 }
 
+/// Whether a call that may have reached the server lost its connection, as when the server dies.
+pub fn broke_midway(status: &Status) -> bool {
+    let mut causes = iter::successors(status.source(), |&error| error.source());
+    is_broken_link(status) && !is_bad_certificate(status) && !causes.any(|error| error.is::<ConnectError>())
+}
+
+/// Whether one end refused the other's certificate. HTTP/2 keeps only the words of rustls's errors.
+pub fn is_bad_certificate(status: &Status) -> bool {
+    let is_named = |words| describe(status).starts_with(words);
+    is_broken_link(status) && ["invalid peer certificate", "received fatal alert"].into_iter().any(is_named)
+}
+
 /// A status in words: the server's own, or for a broken link the system's.
 pub fn describe(status: &Status) -> String {
     status.source().map_or_else(|| status.message().to_owned(), root_cause)
 }
 
-fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
 

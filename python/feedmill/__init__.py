@@ -23,6 +23,7 @@ from ._graph import IMAGE, LABEL, Expression, Node, field
 from ._loader import Loader
 from ._native import VERSION
 from ._pipeline import Output, Pipeline
+from ._security import Security
 from ._transformer import Transformer
 from ._views import Stats
 
@@ -48,6 +49,7 @@ __all__ = [
     "Output",
     "Pipeline",
     "PipelineError",
+    "Security",
     "Stats",
     "Transformer",
     "WaitTimeout",

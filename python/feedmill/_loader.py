@@ -20,6 +20,7 @@ from ._delivery.host import Staged
 from ._errors import CheckpointError, FeedmillError, JobError
 from ._pipeline import Pipeline
 from ._sampler import SampledRows
+from ._security import Security, flags
 from ._views import DatasetView, SamplerView, Stats
 
 if TYPE_CHECKING:
@@ -62,9 +63,10 @@ class Loader(Generic[_Yielded]):
         on_error: What a file that cannot be decoded does. With "skip", another sample
             takes its row, which is marked invalid.
         error_budget: The most files to skip: by default 1% of them, and at least 16.
-        coordinator: The cluster's HOST:PORT, by default FEEDMILL_COORDINATOR. Without
-            either, a coordinator and a worker run inside this process.
-        prefetch: How many batches to work ahead, by default about 3,000 samples' worth.
+        coordinator: The cluster's HOST:PORT, by default FEEDMILL_COORDINATOR. Commas
+            separate several. Without any, a coordinator and a worker run inside this process.
+        security: The cluster's token and TLS settings, by default from FEEDMILL_* variables.
+        prefetch: How many batches to work ahead, by default about 5,000 samples' worth.
         timeout: Seconds without progress after which a wait fails, by default 600.
     """
 
@@ -98,6 +100,7 @@ class Loader(Generic[_Yielded]):
         on_error: Literal["fail", "skip"] = "fail",
         error_budget: int | None = None,
         coordinator: str | None = None,
+        security: Security | None = None,
         prefetch: int | None = None,
         timeout: float | None = None,
     ) -> None:
@@ -149,6 +152,7 @@ class Loader(Generic[_Yielded]):
         }
         run = {
             "coordinator": coordinator,
+            "security": flags(security),
             "gpu": _ranks.own_gpu(),
             "epoch": epoch,
             "end_epoch": None if sampler is None else epoch + 1,

@@ -14,6 +14,7 @@ from ._delivery import delivery_for
 from ._errors import JobError
 from ._loader import _check_least, _close
 from ._pipeline import Pipeline
+from ._security import Security, flags
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,6 +42,7 @@ class Transformer:
         device: Any = None,
         on_error: Literal["fail", "skip"] = "fail",
         coordinator: str | None = None,
+        security: Security | None = None,
         timeout: float | None = None,
     ) -> None:
         if on_error not in ("fail", "skip"):
@@ -51,6 +53,7 @@ class Transformer:
         self._delivering = threading.Lock()
         run = {
             "coordinator": coordinator,
+            "security": flags(security),
             "gpu": _ranks.own_gpu(),
             "epoch": 0,
             "end_epoch": None,

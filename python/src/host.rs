@@ -14,15 +14,15 @@ use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tokio::runtime::Runtime;
 
-use crate::error::ClusterError;
+use crate::{error::ClusterError, settings::RunSettings};
 
 /// How long a wait lasts between looks for Ctrl-C. It exceeds the tick at which a loader checks its timeout.
 const SLICE: Duration = Duration::from_millis(120);
 /// A read from a dead disk must not keep the interpreter from exiting.
 const SHUTDOWN: Duration = Duration::from_secs(5);
 
-/// By coordinator. The entry without one has the embedded cluster.
-static HOSTS: Mutex<BTreeMap<Option<String>, Weak<Host>>> = Mutex::new(BTreeMap::new());
+/// By the flags for the coordinator and for security.
+static HOSTS: Mutex<BTreeMap<Vec<String>, Weak<Host>>> = Mutex::new(BTreeMap::new());
 
 /// Use it, and drop it, only without the GIL: its threads take the GIL to allocate.
 pub(crate) struct Host {
@@ -33,23 +33,22 @@ pub(crate) struct Host {
 
 impl Host {
     /// A new embedded cluster runs on the GPU with the number `gpu`, if there is one and no variable names another.
-    pub fn shared(coordinator: Option<String>, gpu: usize) -> PyResult<Arc<Self>> {
-        let running = HOSTS.lock().get(&coordinator).and_then(Weak::upgrade);
+    pub fn shared(RunSettings { coordinator, security, gpu, .. }: &RunSettings) -> PyResult<Arc<Self>> {
+        let address = coordinator.iter().map(|address| format!("--coordinator={address}"));
+        let flags: Vec<_> = address.chain(security.iter().cloned()).collect();
+        let running = HOSTS.lock().get(&flags).and_then(Weak::upgrade);
         if let Some(host) = running {
             return Ok(host);
         }
         let threads = Threads(Some(Runtime::new()?));
-        let has_gpu = || feedmill_engine::adapters().get(gpu).is_some_and(|adapter| !adapter.is_cpu);
+        let has_gpu = || feedmill_engine::adapters().get(*gpu).is_some_and(|adapter| !adapter.is_cpu);
         let is_open =
             ["FEEDMILL_COORDINATOR", "FEEDMILL_ADAPTER"].iter().all(|name| env::var_os(name).is_none());
-        let flag = match &coordinator {
-            Some(address) => Some(format!("--coordinator={address}")),
-            None => (is_open && has_gpu()).then(|| format!("--adapter={gpu}")),
-        };
-        let cluster = threads.wait(Cluster::start(flag), || Ok(()))?;
+        let adapter = (coordinator.is_none() && is_open && has_gpu()).then(|| format!("--adapter={gpu}"));
+        let cluster = threads.wait(Cluster::start(flags.iter().cloned().chain(adapter)), || Ok(()))?;
         let cluster = cluster.map_err(|error| ClusterError::new_err(format!("{error:#}")))?;
         let host = Arc::new(Self { threads, cluster });
-        HOSTS.lock().insert(coordinator, Arc::downgrade(&host));
+        HOSTS.lock().insert(flags, Arc::downgrade(&host));
         Ok(host)
     }
 

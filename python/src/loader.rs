@@ -65,7 +65,7 @@ impl Loader {
         let batch_size = Spec::new(&job).map_err(raise)?.batch_size;
         refuse_forked()?;
         py.detach(|| {
-            let host = Host::shared(run.coordinator.clone(), run.gpu)?;
+            let host = Host::shared(&run)?;
             let opening = feedmill_client::Loader::open(job, run.over(host.options(), batch_size)?);
             let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;
             let open = ReentrantMutex::new(RefCell::new(Some(Open { client, host })));

@@ -83,6 +83,8 @@ impl JobSettings {
 #[pyo3(from_item_all)]
 pub(crate) struct RunSettings {
     pub coordinator: Option<String>,
+    /// As flags.
+    pub security: Vec<String>,
     pub gpu: usize,
     epoch: u64,
     end_epoch: Option<u64>,

@@ -32,7 +32,7 @@ impl Transformer {
     fn open(py: Python<'_>, pipeline: &Pipeline, seed: Option<u64>, run: RunSettings) -> PyResult<Self> {
         refuse_forked()?;
         py.detach(|| {
-            let host = Host::shared(run.coordinator.clone(), run.gpu)?;
+            let host = Host::shared(&run)?;
             let options = run.over(host.options(), 1)?;
             let opening = async { feedmill_client::Transformer::new(&pipeline.stored, seed, options) };
             let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;

@@ -1,24 +1,23 @@
-//! Lets orders in, first come first served, while their tensors and the files that they fetch fit the memory.
+//! Lets orders in while their tensors and the files that they fetch fit the memory. Jobs take turns.
 
 use std::{
+    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use feedmill_proto::transport::ORDER_BYTES;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tonic::Status;
 
-/// Memory is counted in these units, since one request to a semaphore is a `u32`.
-const UNIT: u64 = 4096;
+use crate::fair::{Fair, Share};
+
 /// Orders that wait take memory too: a few hundred bytes a row, and the images that clients send.
 const MOST_HELD_SAMPLES: u64 = 1 << 20;
 const MOST_WAITING_BYTES: u64 = 2 * ORDER_BYTES as u64;
 
 pub(crate) struct Admission {
-    units: u32,
-    free_units: Arc<Semaphore>,
+    memory: Arc<Fair>,
     meter: Mutex<Meter>,
 }
 
@@ -35,6 +34,8 @@ pub(crate) struct Load {
 
 struct Meter {
     load: Load,
+    /// The samples that each job has here.
+    jobs: HashMap<u64, u64>,
     counted_until: Instant,
 }
 
@@ -42,20 +43,25 @@ struct Meter {
 /// takes all.
 pub(crate) struct Ticket {
     admission: Arc<Admission>,
+    pub job: u64,
     samples: u64,
     waiting_bytes: u64,
-    memory: Option<OwnedSemaphorePermit>,
+    memory: Option<Share>,
 }
 
 impl Admission {
     pub fn new(bytes: u64) -> Self {
-        let units = u32::try_from(bytes / UNIT).unwrap_or(u32::MAX);
-        let meter = Mutex::new(Meter { load: Load::default(), counted_until: Instant::now() });
-        Self { units, free_units: Arc::new(Semaphore::new(units as usize)), meter }
+        let meter =
+            Mutex::new(Meter { load: Load::default(), jobs: HashMap::new(), counted_until: Instant::now() });
+        Self { memory: Fair::new(bytes), meter }
     }
 
     pub fn bytes(&self) -> u64 {
-        u64::from(self.units) * UNIT
+        self.memory.capacity()
+    }
+
+    pub fn bytes_in_use(&self) -> u64 {
+        self.memory.taken()
     }
 
     /// What a batch's tensors leave of the memory. Fails if they can never fit.
@@ -70,34 +76,35 @@ impl Admission {
     }
 
     /// Takes in an order that is `waiting_bytes` long, without giving it memory yet.
-    pub fn enter(self: &Arc<Self>, samples: u64, waiting_bytes: u64) -> Result<Ticket, Status> {
-        let ticket = Ticket { admission: self.clone(), samples, waiting_bytes, memory: None };
-        let load = self.update(|load| {
+    pub fn enter(self: &Arc<Self>, job: u64, samples: u64, waiting_bytes: u64) -> Result<Ticket, Status> {
+        let ticket = Ticket { admission: self.clone(), job, samples, waiting_bytes, memory: None };
+        let (load, is_large) = self.update(|Meter { load, jobs, .. }| {
+            let held = jobs.get(&job).copied().unwrap_or(0);
+            let is_large = held > 0 && held * jobs.len() as u64 >= load.held_samples;
+            jobs.insert(job, held + samples);
             load.held_samples += samples;
             load.waiting_bytes += waiting_bytes;
+            (*load, is_large)
         });
-        if load.held_samples > MOST_HELD_SAMPLES || load.waiting_bytes > MOST_WAITING_BYTES {
+        // The second half of the queue is kept for jobs that hold less than the mean.
+        let part = if is_large { 2 } else { 1 };
+        if load.held_samples > MOST_HELD_SAMPLES / part || load.waiting_bytes > MOST_WAITING_BYTES / part {
             return Err(Status::resource_exhausted("this worker's queue is full; add workers"));
         }
         Ok(ticket)
     }
 
     pub fn load(&self) -> Load {
-        self.update(|_| {})
+        self.update(|meter| meter.load)
     }
 
-    fn units_for(&self, bytes: u64) -> u32 {
-        bytes.div_ceil(UNIT).min(self.units.into()) as u32
-    }
-
-    fn update(&self, change: impl FnOnce(&mut Load)) -> Load {
+    fn update<T>(&self, change: impl FnOnce(&mut Meter) -> T) -> T {
         let meter = &mut *self.meter.lock();
         let since = std::mem::replace(&mut meter.counted_until, Instant::now());
         if meter.load.held_samples > 0 {
             meter.load.busy += meter.counted_until - since;
         }
-        change(&mut meter.load);
-        meter.load
+        change(meter)
     }
 }
 
@@ -105,41 +112,33 @@ impl Ticket {
     /// Gives up the memory that it has, and waits its turn for `bytes`.
     pub async fn queue_for(&mut self, bytes: u64) {
         self.memory = None;
-        let units = self.admission.units_for(bytes);
-        self.memory = self.admission.free_units.clone().acquire_many_owned(units).await.ok();
+        self.memory = Some(self.admission.memory.take(self.job, bytes, bytes).await);
         let waited = std::mem::take(&mut self.waiting_bytes);
-        self.admission.update(|load| load.waiting_bytes -= waited);
+        self.admission.update(|meter| meter.load.waiting_bytes -= waited);
     }
 
     /// Whether it has `bytes`, or could take them at once.
     pub fn grow_to(&mut self, bytes: u64) -> bool {
-        let Some(memory) = &mut self.memory else { return false };
-        let lacking = self.admission.units_for(bytes).saturating_sub(memory.num_permits() as u32);
-        self.admission
-            .free_units
-            .clone()
-            .try_acquire_many_owned(lacking)
-            .map(|more| memory.merge(more))
-            .is_ok()
+        self.memory.as_mut().is_some_and(|memory| memory.grow_to(bytes))
     }
 
     /// Gives up what it has beyond `bytes`.
     pub fn keep(&mut self, bytes: u64) {
-        if let Some(memory) = &mut self.memory {
-            drop(memory.split(memory.num_permits().saturating_sub(self.admission.units_for(bytes) as usize)));
-        }
+        self.memory.iter_mut().for_each(|memory| memory.shrink_to(bytes));
     }
 
     pub fn count_as_prepared(&self) {
-        self.admission.update(|load| load.prepared_samples += self.samples);
+        self.admission.update(|meter| meter.load.prepared_samples += self.samples);
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        self.admission.update(|load| {
+        self.admission.update(|Meter { load, jobs, .. }| {
             load.held_samples -= self.samples;
             load.waiting_bytes -= self.waiting_bytes;
+            let left = jobs.remove(&self.job).unwrap_or(0) - self.samples;
+            jobs.extend((left > 0).then_some((self.job, left)));
         });
     }
 }
@@ -152,26 +151,28 @@ mod tests {
 
     #[test]
     fn an_order_waits_until_its_bytes_fit_and_leaves_no_load_behind() {
-        let admission = Arc::new(Admission::new(10 * UNIT));
-        let (mut first, mut second) = (admission.enter(6, 1).unwrap(), admission.enter(5, 1).unwrap());
-        first.queue_for(4 * UNIT).now_or_never().unwrap();
-        assert!(first.grow_to(6 * UNIT));
-        let mut queued = second.queue_for(5 * UNIT).boxed();
+        let admission = Arc::new(Admission::new(10));
+        let (mut first, mut second) = (admission.enter(0, 6, 1).unwrap(), admission.enter(0, 5, 1).unwrap());
+        first.queue_for(4).now_or_never().unwrap();
+        assert!(first.grow_to(6));
+        let mut queued = second.queue_for(5).boxed();
         assert!((&mut queued).now_or_never().is_none());
-        assert!(!first.grow_to(7 * UNIT), "the order that waits comes first");
+        assert!(!first.grow_to(7), "the order that waits comes first");
         assert_eq!(admission.load().held_samples, 11);
-        first.keep(5 * UNIT);
+        first.keep(5);
         assert!(queued.now_or_never().is_some());
         drop((first, second));
         assert_eq!((admission.load().held_samples, admission.load().waiting_bytes), (0, 0));
     }
 
     #[test]
-    fn an_order_that_can_never_fit_or_finds_the_queue_full_is_refused_at_once() {
-        let admission = Arc::new(Admission::new(10 * UNIT));
-        let refusal = admission.spare_beside(1, 10 * UNIT + 1).unwrap_err();
+    fn an_order_that_can_never_fit_or_finds_its_jobs_part_of_the_queue_full_is_refused_at_once() {
+        let admission = Arc::new(Admission::new(10));
+        let refusal = admission.spare_beside(1, 11).unwrap_err();
         assert!(refusal.message().contains("--output-memory"));
-        let _waiting = admission.enter(1, MOST_WAITING_BYTES).unwrap();
-        assert_eq!(admission.enter(1, 1).err().unwrap().code(), tonic::Code::ResourceExhausted);
+        let _waiting = admission.enter(0, 1, MOST_WAITING_BYTES / 2).unwrap();
+        assert_eq!(admission.enter(0, 1, 1).err().unwrap().code(), tonic::Code::ResourceExhausted);
+        assert!(admission.enter(1, 1, 1).is_ok());
+        assert!(admission.enter(1, 1, MOST_WAITING_BYTES).is_err());
     }
 }

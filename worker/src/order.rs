@@ -11,15 +11,14 @@ use bytes::Bytes;
 use feedmill_dataset::{ErrorKind, bytes_fetched_ahead, field_bytes, sample_name};
 use feedmill_engine::{Prepared, ReadError, SampleError};
 use feedmill_pipeline::SampleKey;
-use feedmill_proto::{
-    frames::Frames,
-    v1::{BadSample, Report, RowShapes, WorkOrder},
-};
+use feedmill_proto::v1::{BadSample, Report, RowShapes, WorkOrder};
 use futures::{StreamExt, stream};
 use tonic::{Code, Status};
 
 use crate::{
     admission::Ticket,
+    cache::Answer,
+    device::Device,
     programs::{Compiled, Source},
     samples::{Keyed, OneSample, OpenSamples, runs},
     service::{Service, engine_failure},
@@ -36,6 +35,7 @@ type Results = Vec<Result<Prepared, SampleError>>;
 
 pub(crate) struct Order<'a> {
     service: &'a Service,
+    device: &'a Device,
     compiled: Arc<Compiled>,
     runs: Vec<Vec<Keyed>>,
     rows: u64,
@@ -76,7 +76,12 @@ struct Column {
 }
 
 impl<'a> Order<'a> {
-    pub fn new(service: &'a Service, compiled: Arc<Compiled>, order: WorkOrder) -> Result<Self, Status> {
+    pub fn new(
+        service: &'a Service,
+        device: &'a Device,
+        compiled: Arc<Compiled>,
+        order: WorkOrder,
+    ) -> Result<Self, Status> {
         let (seed, epoch) = (order.seed, order.epoch);
         let keyed = |row: feedmill_proto::v1::Row| {
             Some((SampleKey { seed, epoch, position: row.position }, row.sample?))
@@ -100,19 +105,18 @@ impl<'a> Order<'a> {
         if mixes {
             service.admission.spare_beside(rows, known + fetched)?;
         }
-        Ok(Self { service, compiled, rows, known, carried, fetched, runs })
+        Ok(Self { service, device, compiled, rows, known, carried, fetched, runs })
     }
 
-    pub async fn fill(self) -> Result<Frames, Status> {
+    pub async fn fill(self, ticket: &mut Ticket) -> Result<Answer, Status> {
         let arrived = Instant::now();
-        let mut ticket = self.service.admission.enter(self.rows, self.carried)?;
         let mut guess = self.rows * self.compiled.guess_per_row();
         loop {
             ticket.queue_for(self.bytes_with(guess)).await;
             let admitted = Instant::now();
             let columns = vec![Column::default(); self.compiled.sent.len()];
             let mut attempt =
-                Attempt { ticket: &mut ticket, measured: 0, rows: 0, bad_samples: Vec::new(), columns };
+                Attempt { ticket: &mut *ticket, measured: 0, rows: 0, bad_samples: Vec::new(), columns };
             match self.attempt(&mut attempt).await {
                 Ok(()) => {}
                 Err(Stop::Failed(status)) => return Err(status),
@@ -124,7 +128,6 @@ impl<'a> Order<'a> {
             let Attempt { measured, bad_samples, columns, .. } = attempt;
             self.compiled.learn(measured / self.rows);
             ticket.keep(self.known + measured);
-            ticket.count_as_prepared();
 
             let (data, shapes): (Vec<_>, Vec<_>) =
                 columns.into_iter().map(|each| (each.data, each.shapes)).unzip();
@@ -135,7 +138,7 @@ impl<'a> Order<'a> {
                 prepare_seconds: admitted.elapsed().as_secs_f64(),
                 shapes: varying.map(|(shapes, _)| shapes).collect(),
             };
-            return Ok(Frames::new(report, data.into_iter().flatten(), ticket));
+            return Ok(Answer { report, data: data.into_iter().flatten().collect() });
         }
     }
 
@@ -147,10 +150,11 @@ impl<'a> Order<'a> {
         for run in &self.runs {
             let opening = OpenSamples::open(run.clone(), self.compiled.fields.clone(), &self.service.reader);
             let samples = Arc::new(opening.await.map_err(|error| unreadable(error.into()))?);
+            let turn = self.device.turn(attempt.ticket.job, run.len() as u64).await;
             let results = if self.compiled.images_vary() && !self.compiled.program.plan().mixes_samples() {
                 self.run_one_by_one(&samples, attempt).await?
             } else {
-                let results = self.service.engine.run(self.compiled.program.clone(), samples.clone()).await;
+                let results = self.device.engine.run(self.compiled.program.clone(), samples.clone()).await;
                 let results = results.map_err(engine_failure)?;
                 if self.compiled.images_vary() {
                     self.count(
@@ -160,6 +164,7 @@ impl<'a> Order<'a> {
                 }
                 results
             };
+            drop(turn);
             let fields = self.read_fields(&samples, attempt).await?;
             self.sort_out(&samples, results, &fields, attempt)?;
         }
@@ -172,7 +177,7 @@ impl<'a> Order<'a> {
         samples: &Arc<OpenSamples>,
         attempt: &mut Attempt<'_>,
     ) -> Result<Results, Stop> {
-        let (engine, program) = (&self.service.engine, &self.compiled.program);
+        let (engine, program) = (&self.device.engine, &self.compiled.program);
         let start = |index| {
             let result = engine.run(program.clone(), Arc::new(OneSample(samples.clone(), index)));
             async move { (index, result.await) }

@@ -1,23 +1,39 @@
 //! The way of one order: check, admit, read, run, send. A client that leaves cancels it at any point.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use feedmill_dataset::Reader;
 use feedmill_engine::{Delivery, Engine, EngineError};
 use feedmill_pipeline::limits;
 use feedmill_proto::{
     frames::Frames,
+    trace::Span,
     v1::{PrepareResponse, WorkOrder, worker_server::Worker},
 };
-use tonic::{Request, Response, Status};
+use parking_lot::Mutex;
+use prost::Message;
+use tonic::{Code, Request, Response, Status};
 
-use crate::{admission::Admission, order::Order, programs::Programs};
+use crate::{
+    Memory,
+    admission::{Admission, Ticket},
+    cache::{Answer, Cache},
+    device::Device,
+    metrics::Metrics,
+    order::Order,
+    trial::Trials,
+};
 
 pub(crate) struct Service {
-    pub engine: Engine,
-    pub programs: Programs,
+    pub device: Mutex<Arc<Device>>,
+    /// Why no device can be opened any more.
+    pub broken: Mutex<Option<String>>,
     pub reader: Reader,
+    pub memory: Memory,
     pub admission: Arc<Admission>,
+    pub cache: Cache,
+    pub trials: Option<Trials>,
+    pub metrics: Arc<Mutex<Metrics>>,
 }
 
 #[tonic::async_trait]
@@ -26,31 +42,125 @@ impl Worker for Service {
     type PrepareStream = tokio_stream::Empty<Result<PrepareResponse, Status>>;
 
     async fn prepare(&self, request: Request<WorkOrder>) -> Result<Response<Self::PrepareStream>, Status> {
-        let frames = self.fill(request.into_inner()).await?;
+        let order = request.into_inner();
+        let span = Span::start("prepare", &order.traceparent);
+        span.set("rows", order.rows.len() as i64);
+        let (answer, ticket) = self.answer(order).await.inspect_err(|status| {
+            span.fail(status.message().to_owned());
+            match status.code() {
+                Code::ResourceExhausted => self.metrics.lock().refused_orders += 1,
+                _ => self.metrics.lock().failed_orders += 1,
+            }
+        })?;
+        span.set("queued_seconds", answer.report.queued_seconds);
+        span.set("prepare_seconds", answer.report.prepare_seconds);
+
+        let sending = Sending::start(&self.metrics, &answer, span);
         let mut response = Response::new(tokio_stream::empty());
-        response.extensions_mut().insert(frames);
+        response.extensions_mut().insert(Frames::new(answer.report, answer.data, (ticket, sending)));
         Ok(response)
     }
 }
 
 impl Service {
-    async fn fill(&self, order: WorkOrder) -> Result<Frames, Status> {
+    pub fn new(engine: Engine, reader: Reader, memory: Memory, trials: Option<Trials>) -> Self {
+        Self {
+            device: Mutex::new(Device::new(engine)),
+            broken: Mutex::default(),
+            reader,
+            memory,
+            admission: Arc::new(Admission::new(memory.output)),
+            cache: Cache::new(memory.batch_cache),
+            trials,
+            metrics: Arc::default(),
+        }
+    }
+
+    pub fn device(&self) -> Arc<Device> {
+        self.device.lock().clone()
+    }
+
+    /// The ticket holds the answer's memory.
+    pub async fn answer(&self, mut order: WorkOrder) -> Result<(Answer, Ticket), Status> {
         let rows = order.rows.len() as u64;
         if !(1..=limits::BATCH_SIZE.into()).contains(&rows) {
             let message = format!("the order has {rows} rows; give 1 to {}", limits::BATCH_SIZE);
             return Err(Status::invalid_argument(message));
         }
-        self.engine.check().map_err(engine_failure)?;
+        let mut ticket = self.admission.enter(order.job, rows, order.encoded_len() as u64)?;
+        let answer = match self.cache.claim(&mut order) {
+            None => self.fill(order, &mut ticket).await?,
+            Some(claim) => {
+                let mut is_shared = true;
+                let filling = claim.cell.get_or_try_init(|| {
+                    is_shared = false;
+                    self.fill(order, &mut ticket)
+                });
+                let mut answer = filling.await?.clone();
+                if is_shared {
+                    // The cache may let go of the data while this order still sends it.
+                    ticket.queue_for(answer.bytes()).await;
+                    (answer.report.queued_seconds, answer.report.prepare_seconds) = (0.0, 0.0);
+                    self.metrics.lock().cached_samples += rows;
+                }
+                answer
+            }
+        };
+        ticket.count_as_prepared();
+        Ok((answer, ticket))
+    }
+
+    async fn fill(&self, order: WorkOrder, ticket: &mut Ticket) -> Result<Answer, Status> {
+        if let Some(trials) = self.trials.as_ref().filter(|_| order.suspect) {
+            trials.clear(&order).await?;
+        }
+        #[cfg(debug_assertions)]
+        crate::trial::crash_if_told(&order);
+        let (device, rows) = (self.device(), order.rows.len() as u64);
+        device.engine.check().map_err(|error| Status::unavailable(error.to_string()))?;
         let delivery = if order.compact { Delivery::Compact } else { Delivery::Declared };
-        let compiled = self.programs.get(&order.pipeline, delivery).await?;
-        Order::new(self, compiled, order)?.fill().await
+        let filling = async {
+            let compiled = device.programs.get(&order.pipeline, delivery).await?;
+            Order::new(self, &device, compiled, order)?.fill(ticket).await
+        };
+        let answer = tokio::select! {
+            answer = filling => answer?,
+            error = device.failure() => return Err(engine_failure(error)),
+        };
+        self.metrics.lock().engine_samples += rows;
+        Ok(answer)
     }
 }
 
-/// A failed device says nothing about the order. Anything else may follow it, so clients count those attempts.
+/// Lives until an answer's last byte has been sent.
+struct Sending {
+    metrics: Arc<Mutex<Metrics>>,
+    since: Instant,
+    _span: Span,
+}
+
+impl Sending {
+    fn start(metrics: &Arc<Mutex<Metrics>>, answer: &Answer, _span: Span) -> Self {
+        let (bytes, mut counts) = (answer.bytes(), metrics.lock());
+        counts.orders += 1;
+        counts.sent_bytes += bytes;
+        counts.bad_samples += answer.report.bad_samples.len() as u64;
+        counts.queued_seconds += answer.report.queued_seconds;
+        counts.prepare_seconds += answer.report.prepare_seconds;
+        Self { metrics: metrics.clone(), since: Instant::now(), _span }
+    }
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        self.metrics.lock().send_seconds += self.since.elapsed().as_secs_f64();
+    }
+}
+
+/// Any order that was under way may have made the device fail, so clients count that like a worker's death.
 pub(crate) fn engine_failure(error: EngineError) -> Status {
     match error {
-        EngineError::Device(_) => Status::unavailable(error.to_string()),
+        EngineError::Device(_) => Status::data_loss(error.to_string()),
         _ => Status::internal(error.to_string()),
     }
 }

@@ -49,7 +49,7 @@ async fn the_embedded_cluster_reads_symlinked_datasets_and_admits_only_its_own_t
     assert_eq!(rest_of_epoch(&mut loader).await.len(), 2);
 
     let workers =
-        own.coordinator.coordinator(&own.security).list_workers(ListWorkersRequest {}).await.unwrap();
+        own.coordinators.link(&own.security).client().list_workers(ListWorkersRequest {}).await.unwrap();
     let worker = workers.into_inner().workers.remove(0).heartbeat.unwrap().address;
     for security in [Security::default(), Security::private().unwrap()] {
         let connection = worker.parse::<feedmill_client::Address>().unwrap().connect(&security);

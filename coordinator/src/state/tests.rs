@@ -6,6 +6,10 @@ use super::*;
 const JOB: CallId = CallId(100);
 const BATCHES: u64 = 20;
 
+fn rank() -> RankStatus {
+    RankStatus { batch_size: 8, ..RankStatus::default() }
+}
+
 /// One job, and workers that are known by number.
 struct Scene {
     state: State,
@@ -18,7 +22,7 @@ impl Scene {
         let (sender, decisions) = mpsc::unbounded_channel();
         let mut scene = Self { state: State::default(), now: Instant::now(), decisions };
         scene.pass(0, 0..workers);
-        scene.apply(Event::Opened { job: JOB, batches: 0..BATCHES, batch_size: 8, decisions: sender });
+        scene.apply(Event::Opened { job: JOB, batches: 0..BATCHES, rank: rank(), decisions: sender });
         scene.apply(Event::Credit { job: JOB, below: credit });
         scene
     }
@@ -41,8 +45,8 @@ impl Scene {
     fn assigned(&mut self) -> Vec<(u64, u64)> {
         let decisions = std::iter::from_fn(|| self.decisions.try_recv().ok());
         let assignments = decisions.filter_map(|decision| match decision {
-            Decision::Assign { batch, worker } => Some((batch, worker.parse().unwrap())),
-            Decision::Unplaced { .. } => None,
+            Decision::Assign { batch, worker, .. } => Some((batch, worker.parse().unwrap())),
+            Decision::Unplaced(_) => None,
         });
         assignments.collect()
     }
@@ -94,7 +98,7 @@ fn a_late_batch_gets_one_more_copy_and_its_worker_no_new_work() {
 #[test]
 fn a_job_without_workers_is_told_so_and_goes_on_when_one_joins() {
     let mut scene = Scene::new(0, 1);
-    assert_eq!(scene.decisions.try_recv(), Ok(Decision::Unplaced { workers: 0 }));
+    assert_eq!(scene.decisions.try_recv(), Ok(Decision::Unplaced(Unplaced::default())));
     scene.pass(1, 0..1);
     assert_eq!(scene.assigned(), [(0, 0)]);
 }
@@ -105,6 +109,60 @@ fn an_unhealthy_worker_gets_no_work() {
     scene.apply(Event::Heartbeat(CallId(0), Heartbeat { address: "0".into(), ..Heartbeat::default() }));
     scene.apply(Event::Credit { job: JOB, below: 2 });
     assert_eq!(scene.assigned(), [(0, 1), (1, 1)]);
+}
+
+fn peer(sequence: u64, workers: &[&str], ranks: Vec<RankStatus>) -> Event {
+    let worker =
+        |&address: &&str| Heartbeat { address: address.into(), healthy: true, ..Heartbeat::default() };
+    let workers = workers.iter().map(worker).collect();
+    Event::Peers(Ok(vec![CoordinatorStatus {
+        id: "b".into(),
+        sequence,
+        workers,
+        ranks,
+        ..Default::default()
+    }]))
+}
+
+#[test]
+fn a_peers_workers_serve_while_redis_is_away_and_go_when_the_peer_drops_them_or_falls_silent() {
+    let mut scene = Scene::new(0, 2);
+    scene.apply(peer(1, &["7", "8"], Vec::new()));
+    for _ in 0..5 {
+        scene.apply(Event::Peers(Err("cannot use Redis".into())));
+        scene.pass(2, 0..0);
+    }
+    assert_eq!(scene.assigned(), [(0, 7), (1, 8)]);
+    scene.apply(peer(2, &["8"], Vec::new()));
+    assert_eq!(scene.assigned(), [(0, 8)]);
+    for _ in 0..2 {
+        scene.apply(peer(2, &["8"], Vec::new()));
+        scene.pass(2, 0..0);
+    }
+    assert!(matches!(scene.decisions.try_recv(), Ok(Decision::Unplaced(Unplaced { cut_off: true, .. }))));
+}
+
+#[test]
+fn a_batch_is_shared_only_with_near_ranks_and_kept_for_those_that_lack_it() {
+    let mut scene = Scene::new(1, 0);
+    let mut followers = |sequence, places: &[u64], below| {
+        let ranks = places.iter().map(|&next_batch| RankStatus { next_batch, ..rank() }).collect();
+        scene.apply(peer(sequence, &[], ranks));
+        scene.pass(0, 0..1);
+        scene.apply(Event::Credit { job: JOB, below });
+        let Ok(Decision::Assign { followers, .. }) = scene.decisions.try_recv() else { panic!() };
+        followers
+    };
+    assert_eq!(followers(1, &[1 << 30], 1), None);
+    assert_eq!(followers(2, &[5], 2), Some(0));
+    assert_eq!(followers(3, &[0, 2, 5], 3), Some(2));
+}
+
+#[test]
+fn a_large_fleet_is_loaded_evenly() {
+    let mut scene = Scene::new(70, BATCHES);
+    let workers: HashSet<_> = scene.assigned().into_iter().map(|(_, worker)| worker).collect();
+    assert_eq!(workers.len() as u64, BATCHES);
 }
 
 proptest! {

@@ -3,12 +3,16 @@
 use std::{
     fmt::Display,
     sync::{Arc, OnceLock},
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
 use super::{AdapterSummary, adapter, buffers::Pool, task::Address, timer};
 use crate::{EngineError, EngineOptions, Stats};
+
+/// A device that has work and finishes none for this long has failed.
+const HUNG_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Device {
     pub adapter: AdapterSummary,
@@ -19,6 +23,8 @@ pub(super) struct Device {
     pub heap_limit: u64,
     pub buffers: Arc<Pool>,
     pub stats: Mutex<Stats>,
+    /// When it was given work or last finished some. `None` while it is idle.
+    pub busy_since: Mutex<Option<Instant>>,
     failure: Arc<OnceLock<String>>,
 }
 
@@ -70,11 +76,15 @@ impl Device {
             wgpu: device,
             queue,
             stats: Mutex::default(),
+            busy_since: Mutex::default(),
             failure,
         })
     }
 
     pub fn check(&self) -> Result<(), EngineError> {
+        if self.busy_since.lock().is_some_and(|since| since.elapsed() > HUNG_AFTER) {
+            record(&self.failure, format_args!("it has finished nothing for {HUNG_AFTER:?}"));
+        }
         self.failure.get().map_or(Ok(()), |cause| Err(EngineError::Device(cause.clone())))
     }
 

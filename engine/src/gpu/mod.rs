@@ -7,6 +7,8 @@ mod adapter;
 mod args;
 mod buffers;
 mod device;
+#[cfg(debug_assertions)]
+mod faults;
 mod kernel;
 mod parcel;
 mod recorder;

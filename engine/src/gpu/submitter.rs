@@ -5,9 +5,10 @@
 
 use std::{
     collections::VecDeque,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -34,9 +35,14 @@ pub(super) struct Handle(Option<(mpsc::Sender<Request>, JoinHandle<()>)>);
 impl Handle {
     pub fn spawn(device: Arc<Device>) -> Self {
         let (sender, requests) = mpsc::channel();
-        let submitter = Submitter { device, recorder: Recorder::default(), idle_timers: Vec::new() };
-        let thread =
-            thread::Builder::new().name("submit".to_owned()).spawn(move || submitter.serve(&requests));
+        let submitter =
+            Submitter { device: device.clone(), recorder: Recorder::default(), idle_timers: Vec::new() };
+        let thread = thread::Builder::new().name("submit".to_owned()).spawn(move || {
+            // wgpu panics in some calls on a lost device.
+            if catch_unwind(AssertUnwindSafe(|| submitter.serve(&requests))).is_err() {
+                device.fail("the thread that feeds it panicked");
+            }
+        });
         Self(Some((sender, thread.expect("the system starts a thread"))))
     }
 
@@ -79,13 +85,17 @@ impl Submitter {
         let mut in_flight = VecDeque::new();
         loop {
             if waiting.is_empty() && in_flight.is_empty() {
+                *self.device.busy_since.lock() = None;
                 let Ok(request) = requests.recv() else { return };
+                *self.device.busy_since.lock() = Some(Instant::now());
                 waiting.push_back(request);
             }
             waiting.extend(requests.try_iter());
             if !waiting.is_empty() && in_flight.len() < IN_FLIGHT {
                 let merged = self.take_what_fits(&mut waiting);
                 in_flight.push_back(self.submit(merged));
+                #[cfg(debug_assertions)]
+                super::faults::strike(&self.device);
                 continue;
             }
             let timeout = (in_flight.len() < IN_FLIGHT).then_some(GLANCE);
@@ -137,6 +147,7 @@ impl Submitter {
 
     fn finish(&mut self, Submission { requests, timer, mapped, .. }: Submission) {
         let device = &self.device;
+        *device.busy_since.lock() = Some(Instant::now());
         let mapped = device
             .check()
             .and_then(|()| mapped.iter().try_for_each(|outcome| outcome.map_err(|error| device.fail(error))));
