@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ SWEEP_SECONDS = 1.0
 class DaliSetting:
     threads: int
     hw_decoder_load: float
+    on_gpu: bool = field(default=True, repr=False)
 
 
 DALI_SETTINGS = [DaliSetting(*pair) for pair in itertools.product((4, 8, 16), (0.65, 0.8, 0.9, 1.0))]
@@ -56,10 +57,13 @@ def dali_pipeline(
             "preallocate_width_hint": 5980,
             "preallocate_height_hint": 6430,
         }
-        return recipe(files, labels, decoder)
+        return recipe(files, labels, decoder if setting.on_gpu else {})
 
     define = pipeline_def(graph, enable_conditionals=recipe is not dali_training_recipe)
-    pipeline = define(batch_size=batch_size, num_threads=setting.threads, device_id=0, prefetch_queue_depth=3)
+    device = 0 if setting.on_gpu else None
+    pipeline = define(
+        batch_size=batch_size, num_threads=setting.threads, device_id=device, prefetch_queue_depth=3
+    )
     pipeline.build()
     return pipeline
 
@@ -80,15 +84,18 @@ def best_dali(
         print(f"  DALI, {setting}: {measured}", flush=True)
         return measured
 
-    best = max(settings, key=lambda setting: rate(setting, SWEEP_SECONDS, 1).median)
+    best = max(settings, key=lambda setting: len(settings) == 1 or rate(setting, SWEEP_SECONDS, 1).median)
     return best, rate(best, seconds, runs)
 
 
-def dali_batches(data: Path, batch_size: int, setting: DaliSetting) -> Iterator[tuple[Any, Any]]:
+def dali_batches(
+    data: Path, batch_size: int, setting: DaliSetting, recipe: DaliRecipe = dali_training_recipe
+) -> Iterator[tuple[Any, Any]]:
     """Endless torch tensors: images on the GPU, and labels."""
     from nvidia.dali.plugin.pytorch import DALIGenericIterator
 
-    for (batch,) in DALIGenericIterator([dali_pipeline(data, batch_size, setting)], ["images", "labels"]):
+    pipeline = dali_pipeline(data, batch_size, setting, recipe)
+    for (batch,) in DALIGenericIterator([pipeline], ["images", "labels"]):
         yield batch["images"], batch["labels"].squeeze(-1).long()
 
 

@@ -17,17 +17,20 @@ from typing import Any
 
 import feedmill
 import torch
-from harness import FILES, REPOSITORY, SECONDS, Rate, cluster, copy_photos, measure
+from harness import FILES, REPOSITORY, RUNS, SECONDS, Rate, cluster, copy_photos, measure
 from peers import best_dali
 
 CHECK_EVERY = 1009
+TRAINING = REPOSITORY / "examples/imagenet-train.json"
 
 
 def parser_for(description: str, seconds: float) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="a folder of JPEGs, which are copied")
     parser.add_argument("--files", type=int, default=FILES, help="how many copies to make")
-    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu leaves DALI out")
+    parser.add_argument(
+        "--device", default="cuda", choices=["cuda", "cpu"], help="cpu only tries the script out"
+    )
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--seconds", type=float, default=seconds)
     parser.add_argument("--prefetch", type=int, help="Feedmill's, in batches")
@@ -40,8 +43,10 @@ def coordinator_for(data: Path) -> Iterator[str]:
         yield servers.address
 
 
-def open_loader(args: argparse.Namespace, data: Path, coordinator: str, device: str) -> feedmill.Loader:
-    pipeline = feedmill.Pipeline.load(REPOSITORY / "examples/imagenet-train.json")
+def open_loader(
+    args: argparse.Namespace, data: Path, coordinator: str, device: str, recipe: Path = TRAINING
+) -> feedmill.Loader:
+    pipeline = feedmill.Pipeline.load(recipe)
     options = {"coordinator": coordinator, "prefetch": args.prefetch, "timeout": 60}
     return feedmill.Loader(pipeline, data, args.batch_size, device=device, drop_last=True, **options)
 
@@ -51,7 +56,9 @@ def endless(loader: feedmill.Loader) -> Iterator[feedmill.Batch]:
         yield from loader
 
 
-def feedmill_rate(args: argparse.Namespace, data: Path, coordinator: str) -> Rate:
+def feedmill_rate(
+    args: argparse.Namespace, data: Path, coordinator: str, recipe: Path = TRAINING, runs: int = RUNS
+) -> Rate:
     kept: list[tuple[dict[str, Any], feedmill.Batch]] = []
 
     def batch_sizes(loader: feedmill.Loader) -> Iterator[int]:
@@ -61,16 +68,14 @@ def feedmill_rate(args: argparse.Namespace, data: Path, coordinator: str) -> Rat
             batch = next(batches)
             if before:
                 kept.append((before, batch))
-            yield len(batch["images"])
+            yield len(batch.ids)
 
     synchronize = torch.cuda.synchronize if args.device == "cuda" else lambda: None
-    with open_loader(args, data, coordinator, args.device) as loader:
-        rate = measure(batch_sizes(loader), args.seconds, synchronize=synchronize)
-        print(
-            f"Feedmill: {rate}\n  received {kept[0][1]} on {kept[0][1]['images'].device}\n  {loader.stats()}"
-        )
+    with open_loader(args, data, coordinator, args.device, recipe) as loader:
+        rate = measure(batch_sizes(loader), args.seconds, runs, synchronize)
+        print(f"Feedmill: {rate}\n  received {kept[0][1]} on {kept[0][1][0].device}\n  {loader.stats()}")
 
-    with open_loader(args, data, coordinator, "cpu") as on_host:
+    with open_loader(args, data, coordinator, "cpu", recipe) as on_host:
         for before, batch in kept:
             on_host.load_state_dict(before)
             if not all(map(torch.equal, batch.to("cpu"), next(endless(on_host)))):
