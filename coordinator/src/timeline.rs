@@ -8,6 +8,7 @@ use std::{
 
 use feedmill_client::{Spec, short_digest};
 use feedmill_dataset::{Epoch, Manifest, Order, Schedule};
+use feedmill_pipeline::Content;
 use feedmill_proto::v1::{Assignment, Job, JobInfo, OpenJob, Position, RankStatus, Row, Sample};
 use tonic::Status;
 
@@ -35,7 +36,13 @@ impl Ordered {
         let manifest = manifests.get(&spec.dataset, manifest_digest, on_progress).await?;
         blocking(move || {
             let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
-            let field_kinds = BTreeMap::new();
+            let mut field_kinds = BTreeMap::new();
+            for output in spec.plan.outputs() {
+                if let Content::Field(field) = &output.content {
+                    field_kinds
+                        .insert(output.name.clone(), manifest.field_kind(field).map_err(status)?.into());
+                }
+            }
             Ok(Self { spec, manifest, order, field_kinds, recent_epochs: VecDeque::new() })
         })
         .await?

@@ -80,7 +80,7 @@ def test_overlong_chain_meets_the_stated_limit():
     image = ops.decode(IMAGE)
     for _ in range(2000):
         image = ops.flip(image, horizontal=True)
-    with pytest.raises(PipelineError, match="the limit is"):
+    with pytest.raises(PipelineError, match="over 1024 steps"):
         Pipeline({"images": image})
 
 
