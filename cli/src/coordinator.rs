@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::Context;
-use feedmill_coordinator::{Config, DEFAULT_MAX_RANKS, RedisSettings, Store};
+use feedmill_coordinator::{Config, DEFAULT_MAX_RANKS, DEFAULT_MAX_RELAYS, RedisSettings, Store};
 use feedmill_dataset::{Access, ManifestStore};
 use feedmill_proto::v1::coordinator_server::SERVICE_NAME;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +29,9 @@ pub(crate) struct Args {
     /// The most ranks, of all jobs together, to serve at once. Others wait
     #[arg(long, env = "FEEDMILL_MAX_RANKS", value_name = "N", default_value_t = DEFAULT_MAX_RANKS)]
     max_ranks: u32,
+    /// The most Relay and Transform calls of plain gRPC clients at once. Each holds batches in this process
+    #[arg(long, env = "FEEDMILL_MAX_RELAYS", value_name = "N", default_value_t = DEFAULT_MAX_RELAYS)]
+    max_relays: u32,
     #[command(flatten)]
     pub server: ServerArgs,
     #[command(flatten)]
@@ -64,7 +67,7 @@ impl RedisArgs {
 }
 
 pub(crate) async fn run(args: Args, drain: CancellationToken) -> anyhow::Result<()> {
-    let Args { listen, state, max_ranks, server, redis } = args;
+    let Args { listen, state, max_ranks, max_relays, server, redis } = args;
     let (access, security, store) = (server.access()?, server.security(listen, None)?, redis.store()?);
     let manifests = match state {
         Some(state) => Some(ManifestStore::open(&state, &access).context("cannot use --state")?),
@@ -73,7 +76,7 @@ pub(crate) async fn run(args: Args, drain: CancellationToken) -> anyhow::Result<
             .ok(),
     };
     let monitor = server.monitor(SERVICE_NAME).await?;
-    let config = Config { access, manifests, store, max_ranks, security, monitor, drain };
+    let config = Config { access, manifests, store, max_ranks, max_relays, security, monitor, drain };
     Ok(feedmill_coordinator::serve(announce("listening", listen).await?, config).await?)
 }
 

@@ -6,7 +6,7 @@
 use std::{io, net::Ipv4Addr};
 
 use feedmill_client::{Address, Options, Security};
-use feedmill_coordinator::{DEFAULT_MAX_RANKS, Store};
+use feedmill_coordinator::{DEFAULT_MAX_RANKS, DEFAULT_MAX_RELAYS, Store};
 use feedmill_dataset::{Access, Reader};
 use feedmill_engine::Engine;
 use feedmill_proto::{
@@ -61,6 +61,7 @@ impl Embedded {
             manifests: None,
             store: Store::in_memory(),
             max_ranks: DEFAULT_MAX_RANKS,
+            max_relays: DEFAULT_MAX_RELAYS,
             monitor: Monitor::new(coordinator_server::SERVICE_NAME).await,
             drain: CancellationToken::new(),
             security: security.clone(),

@@ -78,6 +78,7 @@ impl Feed {
             output,
             taken: taken_receiver,
             blocked_on,
+            unplaced_cause: None,
             failure: None,
             wait: wait_sender,
             cut_off_since: None,
@@ -112,6 +113,8 @@ struct Driver {
 
     /// What the head batch waits for while no worker has it.
     blocked_on: Awaited,
+    /// Why no worker takes it. Unlike a failure, this outlasts the batches that still arrive.
+    unplaced_cause: Option<Arc<str>>,
     failure: Option<Arc<str>>,
     wait: watch::Sender<Wait>,
     cut_off_since: Option<Instant>,
@@ -177,7 +180,8 @@ impl Driver {
             }
             let worker = self.slots.get(&self.head).and_then(|slot| slot.fetches.keys().next());
             let on = worker.map_or_else(|| self.blocked_on.clone(), |worker| Awaited::Worker(worker.clone()));
-            self.wait.send_replace(Wait { on, failure: self.failure.clone() });
+            let cause = self.unplaced_cause.clone().filter(|_| matches!(on, Awaited::AnyWorker { .. }));
+            self.wait.send_replace(Wait { on, failure: cause.or_else(|| self.failure.clone()) });
         }
     }
 
@@ -245,9 +249,7 @@ impl Driver {
             Some(Event::Unplaced(unplaced)) => {
                 self.blocked_on = Awaited::AnyWorker { registered: unplaced.workers };
                 self.cut_off_since = unplaced.cut_off.then(Instant::now);
-                if !unplaced.cause.is_empty() {
-                    self.failure = Some(unplaced.cause.into());
-                }
+                self.unplaced_cause = (!unplaced.cause.is_empty()).then(|| unplaced.cause.into());
             }
             None => {}
         }
@@ -262,7 +264,7 @@ impl Driver {
         }
         let worker: Arc<str> = assignment.worker.as_str().into();
         let slot = self.slots.entry(batch).or_default();
-        let is_suspect = slot.attempts.is_suspect();
+        let is_suspect = slot.attempts.is_suspect(!slot.fetches.is_empty());
         slot.fetches.entry(worker.clone()).or_insert_with(|| {
             let span = Span::start("fetch", &assignment.traceparent);
             span.set("batch", batch as i64);

@@ -107,8 +107,9 @@ impl Attempts {
         Err(Error::Worker { worker: worker.to_owned(), code: status.code(), message })
     }
 
-    pub fn is_suspect(&self) -> bool {
-        self.deaths >= SUSPECT_DEATHS
+    /// A coordinator may learn of a death first, and assign the batch again while it `is_still_held`.
+    pub fn is_suspect(&self, is_still_held: bool) -> bool {
+        self.deaths + u32::from(is_still_held) >= SUSPECT_DEATHS
     }
 }
 

@@ -119,7 +119,7 @@ impl Transformer {
                 Err(Failure::Worker(status) | Failure::Coordinator(status)) => status,
             };
             attempts.count(worker, &status)?;
-            order.suspect = attempts.is_suspect();
+            order.suspect = attempts.is_suspect(false);
             let failure = format!("worker {worker}: {}", describe(&status));
             wait.send_modify(|wait| wait.failure = Some(failure.into()));
             failed.push(worker.clone());

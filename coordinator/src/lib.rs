@@ -27,7 +27,7 @@ use feedmill_proto::{
     transport::{JOB_BYTES, Listener, ServeError},
     v1::{CoordinatorStatus, coordinator_server::CoordinatorServer},
 };
-use tokio::sync::{RwLock, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -40,6 +40,7 @@ use crate::{
 };
 
 pub const DEFAULT_MAX_RANKS: u32 = 4096;
+pub const DEFAULT_MAX_RELAYS: u32 = 64;
 
 /// How often deadlines are looked at.
 const TICK: Duration = Duration::from_millis(100);
@@ -53,6 +54,8 @@ pub struct Config {
     pub store: Store,
     /// The most ranks that it serves at once.
     pub max_ranks: u32,
+    /// The most `Relay` and `Transform` calls at once. Each holds batches in this process.
+    pub max_relays: u32,
     pub security: Security,
     pub monitor: Monitor,
     /// Once it is cancelled, the coordinator takes no new jobs, and stops when its relays have ended.
@@ -71,8 +74,8 @@ struct Context {
     own: Coordinators,
     security: Security,
     drain: CancellationToken,
-    /// Read by each relay, whose caller cannot move to another coordinator by itself.
-    relays: RwLock<()>,
+    /// A relay's caller cannot move to another coordinator by itself, so draining waits for all of these.
+    free_relays: Semaphore,
     /// Ends the open calls when the server stops.
     stopped: CancellationToken,
 }
@@ -89,7 +92,7 @@ impl Context {
 
 /// Serves until it has drained, or the future is dropped.
 pub async fn serve(listener: Listener, config: Config) -> Result<(), ServeError> {
-    let Config { access, manifests, store, max_ranks, security, monitor, drain } = config;
+    let Config { access, manifests, store, max_ranks, max_relays, security, monitor, drain } = config;
     // The relay has a port of its own, since the certificate may name no address that is known to lead here.
     let own_port = Listener::bind((Ipv4Addr::LOCALHOST, 0).into()).await?;
     let own_security = Security::private().map_err(ServeError::Token)?;
@@ -105,7 +108,7 @@ pub async fn serve(listener: Listener, config: Config) -> Result<(), ServeError>
         own: Coordinators::private(own_port.address().into(), own_security.clone()),
         security: security.clone(),
         drain,
-        relays: RwLock::default(),
+        free_relays: Semaphore::new(max_relays as usize),
         stopped: CancellationToken::new(),
     });
     let _stop_calls = context.stopped.clone().drop_guard();
@@ -125,7 +128,7 @@ pub async fn serve(listener: Listener, config: Config) -> Result<(), ServeError>
     let drained = async {
         context.drain.cancelled().await;
         monitor.set(Condition::NotReady("it is draining".into())).await;
-        drop(context.relays.write().await);
+        drop(context.free_relays.acquire_many(max_relays).await);
     };
     tokio::select! {
         result = listener.serve(Routes::new(server.clone()), &monitor, security) => result,

@@ -33,7 +33,7 @@ pub(crate) async fn run(
     request: RelayRequest,
     replies: Replies<RelayResponse>,
 ) -> Result<(), Status> {
-    let _relaying = hold_drain(&context)?;
+    let _relaying = admit(&context)?;
     let mut job = request.job.unwrap_or_default();
     job.pipeline = choose_pipeline(job.pipeline, &request.stored_pipeline)?;
     let start = request.start.unwrap_or_default();
@@ -55,9 +55,14 @@ pub(crate) async fn run(
     Ok(())
 }
 
-/// Keeps a draining coordinator running while it lives.
-pub(crate) fn hold_drain(context: &Context) -> Result<impl Send, Status> {
-    context.relays.try_read().map_err(|_| stopping())
+/// Counts as one relay, and keeps a draining coordinator running, while it lives.
+pub(crate) fn admit(context: &Context) -> Result<impl Send, Status> {
+    if context.drain.is_cancelled() {
+        return Err(stopping());
+    }
+    let full =
+        |_| Status::resource_exhausted("the coordinator relays as many calls as its --max-relays allows");
+    context.free_relays.try_acquire().map_err(full)
 }
 
 pub(crate) fn choose_pipeline(given: Option<Pipeline>, stored: &[u8]) -> Result<Option<Pipeline>, Status> {

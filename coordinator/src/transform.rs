@@ -9,7 +9,7 @@ use tonic::{Status, Streaming};
 
 use crate::{
     Context,
-    relay::{choose_pipeline, client_options, hold_drain, send_batch},
+    relay::{admit, choose_pipeline, client_options, send_batch},
     service::Replies,
 };
 
@@ -18,7 +18,7 @@ pub(crate) async fn run(
     mut requests: Streaming<TransformRequest>,
     replies: Replies<RelayResponse>,
 ) -> Result<(), Status> {
-    let _relaying = hold_drain(&context)?;
+    let _relaying = admit(&context)?;
     let Some(mut first) = requests.message().await? else { return Ok(()) };
     let pipeline = choose_pipeline(first.pipeline.take(), &std::mem::take(&mut first.stored_pipeline))?;
     let pipeline =

@@ -20,7 +20,7 @@ use tonic::Status;
 use crate::{Memory, service::Service};
 
 /// Longer than the engine takes to give up on a hung device, and a store on a request.
-const ROW_TIMEOUT: Duration = Duration::from_secs(120);
+const ROW_TIMEOUT: Duration = Duration::from_secs(180);
 /// Suspect orders come in bunches, so the child waits this long for the next.
 const IDLE: Duration = Duration::from_secs(10);
 

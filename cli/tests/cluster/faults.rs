@@ -1,32 +1,14 @@
-//! Whatever the cluster looks like and whatever dies, a client sees what an undisturbed run gives.
+//! Whatever happens to workers, a client sees what an undisturbed run gives.
 
-use std::{fs, time::Duration};
+use std::time::{Duration, Instant};
 
-use feedmill_client::{Awaited, Error, Loader, Options};
+use feedmill_client::{Awaited, Error, Loader, Options, Position};
 use rustix::process::Signal;
-use tonic::Code;
 
 use crate::support::*;
 
-const SAMPLES: u64 = 120;
-
-/// Freezes all workers, reads on until the loader waits for one of them, and lets the others go on.
-/// Returns that one, which has work in flight.
-async fn freeze_a_busy_worker(cluster: &Cluster, loader: &mut Loader, seen: &mut Vec<Seen>) -> usize {
-    cluster.workers.iter().for_each(|worker| worker.signal(Signal::STOP));
-    let awaited = loop {
-        match (tokio::time::timeout(Duration::from_millis(300), loader.next()).await, loader.waiting_for().on)
-        {
-            (Ok(batch), _) => seen.extend(rows(&batch.unwrap().unwrap())),
-            (Err(_), Awaited::Worker(address)) => break address,
-            (Err(_), _) => {}
-        }
-    };
-    let busy = cluster.workers.iter().position(|worker| worker.address.to_string() == *awaited).unwrap();
-    let others = cluster.workers.iter().enumerate().filter(|&(index, _)| index != busy);
-    others.for_each(|(_, worker)| worker.signal(Signal::CONT));
-    busy
-}
+const DEVICE_LOSSES: &str = "feedmill_worker_device_losses_total";
+const LATE: &str = r#"feedmill_retries_total{cause="late"}"#;
 
 #[tokio::test]
 async fn training_samples_are_the_same_for_any_batch_size_and_number_of_workers() {
@@ -47,76 +29,190 @@ async fn training_samples_are_the_same_for_any_batch_size_and_number_of_workers(
 }
 
 #[tokio::test]
-async fn an_epoch_is_the_same_when_a_worker_is_killed_or_frozen_with_work_in_flight() {
+async fn the_earliest_batch_is_redone_when_its_worker_is_killed_and_later_ones_fill_the_buffer() {
     let data = dataset(SAMPLES);
-    let mut cluster = Cluster::start(data.path(), 1).await;
-    let expected = rest_of_epoch(&mut cluster.open(job(data.path(), 16)).await).await;
-    cluster.grow_to(3).await;
+    let mut cluster = Cluster::start(data.path(), 2).await;
+    let mut run = Run::start(data.path(), cluster.options()).await;
+    let busy = run.hang_busy(&cluster.workers).await;
+    let mut busy = cluster.workers.remove(busy);
+    let other = cluster.workers[0].address.to_string();
+    until("the other worker has delivered all that the credit allows", async || {
+        let mut workers = cluster.coordinator.workers().await.into_iter();
+        workers.any(|worker| worker.assigned_samples == 0 && worker.heartbeat.unwrap().address == other)
+    })
+    .await;
+    busy.kill();
+    run.finish().await;
+}
 
-    for kill in [true, false] {
-        let mut loader = cluster.open(job(data.path(), 4)).await;
-        let mut seen = next_rows(&mut loader).await;
-        let busy = freeze_a_busy_worker(&cluster, &mut loader, &mut seen).await;
-        if kill {
-            cluster.workers.remove(busy).kill();
-        }
-        seen.extend(rest_of_epoch(&mut loader).await);
-        assert_eq!(seen, expected, "killed: {kill}");
+#[tokio::test]
+async fn a_frozen_worker_is_replaced_and_serves_again_when_it_wakes() {
+    let data = dataset(SAMPLES);
+    let mut cluster = Cluster::start(data.path(), 2).await;
+    let mut run = Run::start(data.path(), cluster.options()).await;
+    let busy = run.hang_busy(&cluster.workers).await;
+    let busy = cluster.workers.remove(busy);
+    busy.signal(Signal::STOP);
+    cluster.coordinator.wait_for_workers(1).await;
+    run.take(6).await;
+
+    busy.release();
+    busy.signal(Signal::CONT);
+    cluster.coordinator.wait_for_workers(2).await;
+    cluster.workers.clear();
+    run.finish().await;
+}
+
+#[tokio::test]
+async fn a_job_ends_when_the_worker_with_its_last_batch_is_killed_or_frozen() {
+    let data = dataset(SAMPLES);
+    let mut cluster = Cluster::start(data.path(), 3).await;
+    for signal in [Signal::KILL, Signal::STOP] {
+        cluster.workers.iter().for_each(Server::hang);
+        let start = Position { epoch: 0, offset: SAMPLES - 4 };
+        let options = Options { start, end_epoch: Some(1), ..cluster.options() };
+        let mut loader = Loader::open(job(data.path(), 4), options).await.unwrap();
+        until("a worker has the batch", async || cluster.workers.iter().any(Server::is_hanging)).await;
+        let busy = cluster.workers.remove(cluster.workers.iter().position(Server::is_hanging).unwrap());
+        cluster.workers.iter().for_each(Server::release);
+        busy.signal(signal);
+        assert_eq!(rest_of_epoch(&mut loader).await, undisturbed().await[start.offset as usize..]);
+        assert!(loader.is_finished());
     }
 }
 
 #[tokio::test]
-async fn a_job_outlives_its_coordinator_unless_the_dataset_has_changed_and_its_manifest_is_lost() {
+async fn another_worker_gets_the_batches_of_one_whose_gpu_hangs_while_its_heartbeats_go_on() {
     let data = dataset(SAMPLES);
-    // On an address of its own, no other test can take the port during a restart.
-    let mut cluster = Cluster::start_at("127.0.0.2:0", data.path(), 1).await;
-    let expected = rest_of_epoch(&mut cluster.open(job(data.path(), 16)).await).await;
-
-    let mut loader = cluster.open(job(data.path(), 4)).await;
-    let mut seen = next_rows(&mut loader).await;
-    freeze_a_busy_worker(&cluster, &mut loader, &mut seen).await;
-    cluster.restart_coordinator();
-    cluster.workers[0].signal(Signal::CONT);
-    seen.extend(rest_of_epoch(&mut loader).await);
-    assert_eq!(seen, expected);
-
-    fs::copy(file(data.path(), 0, SAMPLES), data.path().join("class_0/new.jpg")).unwrap();
-    cluster.restart_coordinator();
-    assert_eq!(rest_of_epoch(&mut loader).await.len() as u64, SAMPLES);
-    fs::remove_dir_all(cluster.state.path().join("feedmill")).unwrap();
-    cluster.restart_coordinator();
-    let error = loop {
-        match loader.next().await {
-            Ok(batch) => assert!(batch.is_some(), "a whole epoch came from another listing"),
-            Err(error) => break error,
-        }
-    };
-    assert!(matches!(error, Error::Refused { code: Code::FailedPrecondition, .. }), "{error}");
+    let cluster = Cluster::start(data.path(), 2).await;
+    // A batch that compiles the kernels would lengthen the job's deadline.
+    Run::start(data.path(), cluster.options()).await.finish().await;
+    let mut run = Run::start(data.path(), cluster.options()).await;
+    let busy = run.hang_busy(&cluster.workers).await;
+    run.finish().await;
+    assert!(cluster.workers[busy].is_hanging() && cluster.coordinator.metric(LATE) > 0.0);
 }
 
 #[tokio::test]
-async fn a_client_without_workers_says_so_and_goes_on_when_one_starts() {
-    let data = dataset(6);
-    let mut cluster = Cluster::start(data.path(), 0).await;
+#[ignore = "waits a minute for the device's deadline"]
+async fn the_only_worker_replaces_a_device_that_hangs() {
+    let data = dataset(SAMPLES);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let mut run = Run::start(data.path(), Options { timeout: 2 * PATIENCE, ..cluster.options() }).await;
+    run.hang_busy(&cluster.workers).await;
+    run.finish().await;
+    assert!(cluster.workers[0].is_hanging());
+    assert_eq!(cluster.workers[0].metric(DEVICE_LOSSES), 1.0);
+}
+
+#[tokio::test]
+async fn a_device_that_is_lost_mid_batch_delivers_nothing_wrong_and_is_replaced() {
+    let data = dataset(SAMPLES);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let run = Run::start(data.path(), cluster.options()).await;
+    cluster.workers[0].lose_device();
+    assert!(run.finish().await.retries > 0);
+    assert_eq!(cluster.workers[0].metric(DEVICE_LOSSES), 1.0);
+}
+
+#[tokio::test]
+async fn a_client_that_loses_all_workers_says_so_and_goes_on_when_one_starts() {
+    let data = dataset(SAMPLES);
+    let mut cluster = Cluster::start(data.path(), 2).await;
+    let mut run = Run::start(data.path(), cluster.options()).await;
+    run.hang_busy(&cluster.workers).await;
+    cluster.workers.clear();
+    let words = run.read_until(|awaited, _| *awaited == Awaited::AnyWorker { registered: 0 }).await;
+    assert!(words.contains("none is registered"), "{words}");
+
     let options = Options { timeout: Duration::from_secs(3), ..cluster.options() };
-    let mut impatient = Loader::open(job(data.path(), 4), options).await.unwrap();
-    let mut patient = cluster.open(job(data.path(), 4)).await;
-    let error = impatient.next().await.unwrap_err();
-    assert!(
-        matches!(error, Error::TimedOut { .. }) && error.to_string().contains("none is registered"),
-        "{error}"
-    );
-
+    let error = Loader::open(job(data.path(), 4), options).await.unwrap().next().await.unwrap_err();
+    assert!(matches!(error, Error::TimedOut { .. }) && error.to_string().contains("left because"), "{error}");
     cluster.grow_to(1).await;
-    assert_eq!(rest_of_epoch(&mut patient).await.len(), 6);
+    run.finish().await;
 }
 
 #[tokio::test]
-async fn a_client_without_a_coordinator_names_the_address_and_the_cause() {
-    let data = dataset(3);
-    let mut cluster = Cluster::start_at("127.0.0.3:0", data.path(), 0).await;
-    cluster.coordinator.kill();
-    let options = Options { timeout: Duration::from_secs(1), ..cluster.options() };
-    let error = Loader::open(job(data.path(), 4), options).await.err().unwrap().to_string();
-    assert!(error.contains(&cluster.coordinator.address.to_string()) && error.contains("refused"), "{error}");
+async fn workers_that_are_replaced_one_by_one_finish_what_they_hold() {
+    let data = dataset(SAMPLES);
+    let mut cluster = Cluster::start(data.path(), 1).await;
+    let mut run = Run::start(data.path(), cluster.options()).await;
+    for _ in 0..2 {
+        run.hang_busy(&cluster.workers).await;
+        let mut old = cluster.workers.remove(0);
+        old.signal(Signal::TERM);
+        cluster.coordinator.wait_for_workers(0).await;
+        assert!(old.page("/ready").contains("it is draining"));
+        old.release();
+        run.take(1).await;
+        cluster.grow_to(1).await;
+        run.take(1).await;
+        assert!(old.exit().await.success());
+    }
+    run.finish().await;
+}
+
+#[tokio::test]
+async fn a_sample_that_crashes_workers_is_named_after_two_deaths_and_the_next_job_is_served() {
+    let data = dataset(SAMPLES);
+    let mut cluster = Cluster::start(data.path(), 3).await;
+    let culprit = file(data.path(), undisturbed().await[41].id, SAMPLES);
+    cluster.workers.iter().for_each(|worker| worker.crash_on(&culprit));
+    let mut run = Run::start(data.path(), cluster.options()).await;
+    run.take(9).await;
+    let error = run.loader.next().await.unwrap_err().to_string();
+    assert!(error.contains(&format!("{} crashes", culprit.display())), "{error}");
+
+    cluster.workers.retain_mut(Server::is_running);
+    assert_eq!(cluster.workers.len(), 1);
+    cluster.workers[0].crash_on(data.path());
+    Run::start(data.path(), cluster.options()).await.finish().await;
+}
+
+#[tokio::test]
+async fn a_hundred_batches_that_the_trainer_keeps_are_never_overwritten() {
+    let data = dataset(SAMPLES);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let mut options = cluster.options();
+    options.prefetch.samples = 8;
+    let (mut loader, mut kept) = (Loader::open(job(data.path(), 1), options).await.unwrap(), Vec::new());
+    for _ in 0..100 {
+        kept.push(loader.next().await.unwrap().unwrap());
+    }
+    rest_of_epoch(&mut loader).await;
+    assert_eq!(Vec::from_iter(kept.iter().flat_map(rows)), undisturbed().await[..100]);
+}
+
+#[tokio::test]
+#[ignore = "measures rates"]
+async fn with_a_worker_twenty_times_slower_the_rate_is_near_the_sum() {
+    let data = dataset(SAMPLES);
+    // One order at a time, so that the delay alone sets a worker's rate.
+    let mut cluster = Cluster::start(data.path(), 0).await;
+    let start = |milliseconds| {
+        let mut command = worker_command(&cluster.coordinator.address);
+        let worker = Server::start(command.arg("--output-memory=1KiB"), data.path());
+        worker.delay(milliseconds);
+        worker
+    };
+    let mut options = cluster.options();
+    options.prefetch.samples = 64;
+    let mut loader = Loader::open(job(data.path(), 1), options).await.unwrap();
+    let mut rate = async || {
+        let mut count = async |seconds| {
+            let (started, before) = (Instant::now(), loader.stats().samples);
+            while started.elapsed() < Duration::from_secs(seconds) {
+                loader.next().await.unwrap();
+            }
+            (loader.stats().samples - before) as f64 / started.elapsed().as_secs_f64()
+        };
+        count(10).await;
+        count(20).await
+    };
+    cluster.workers = vec![start(100)];
+    let one = rate().await;
+    cluster.workers.extend([start(100), start(2000)]);
+    let (all, sum) = (rate().await, one * 2.05);
+    println!("{all:.1} samples/s, where the capacities add up to {sum:.1}");
+    assert!(all > 0.85 * sum && cluster.workers[2].metric(ENGINE_SAMPLES) > 0.0);
 }

@@ -1,21 +1,27 @@
 //! Starts servers, makes small datasets, and records what a loader yields.
 
+mod certificates;
+mod network;
+mod oracle;
+mod redis;
+mod server;
+
 use std::{
     fs,
-    io::{BufRead, BufReader},
     path::{Path, PathBuf},
-    process::{Child, Command, Output, Stdio},
-    time::Duration,
+    process::{Command, Output},
+    time::{Duration, Instant},
 };
 
-use feedmill_client::{Address, Batch, Dataset, Job, Loader, Options, Security};
-use feedmill_proto::v1::ListWorkersRequest;
-use rustix::process::{Pid, Signal, kill_process};
+use feedmill_client::{Batch, Coordinators, Dataset, Job, Loader, Options};
 use tempfile::TempDir;
 use turbojpeg::{Image, PixelFormat, Subsamp};
 
+pub use self::{certificates::*, network::*, oracle::*, redis::*, server::*};
+
 /// Far longer than anything takes, so that a hang fails its test.
 pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const ENGINE_SAMPLES: &str = r#"feedmill_worker_samples_total{source="engine"}"#;
 pub const CLASSES: u64 = 3;
 pub const TRAIN: &str = include_str!("../../../examples/imagenet-train.json");
 
@@ -66,45 +72,21 @@ pub fn fail(command: &mut Command) -> String {
     stderr(&output)
 }
 
-/// Killed when dropped.
-pub struct Server {
-    process: Child,
-    pub address: Address,
-}
-
-impl Server {
-    pub fn start(command: &mut Command, root: &Path) -> Self {
-        let command = command.env("FEEDMILL_DATA_ROOT", root).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut process = command.spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(process.stdout.take().unwrap()).read_line(&mut line).unwrap();
-        let address = line.trim().strip_prefix("listening on ").expect("the server starts").parse().unwrap();
-        Self { process, address }
-    }
-
-    /// `state` stands in for the user's own folder of that name.
-    pub fn coordinator(listen: &str, root: &Path, state: &Path) -> Self {
-        Self::start(feedmill().args(["coordinator", "--listen", listen]).env("XDG_STATE_HOME", state), root)
-    }
-
-    pub fn worker(coordinator: &Address, root: &Path) -> Self {
-        Self::start(feedmill().args(["worker", "--coordinator", &coordinator.to_string()]), root)
-    }
-
-    pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.process), signal).unwrap();
-    }
-
-    pub fn kill(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+/// Fails if it does not come true in time.
+pub async fn until(what: &str, mut is_true: impl AsyncFnMut() -> bool) {
+    let started = Instant::now();
+    while !is_true().await {
+        assert!(started.elapsed() < PATIENCE, "waited in vain until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
 
-impl Drop for Server {
-    fn drop(&mut self) {
-        self.kill();
-    }
+/// Prefetches little, so that most of an epoch is still to be done when a fault strikes.
+pub fn options(coordinators: impl ToString) -> Options {
+    let coordinators: Coordinators = coordinators.to_string().parse().unwrap();
+    let mut options = Options { timeout: PATIENCE, ..Options::new(coordinators) };
+    options.prefetch.samples = 24;
+    options
 }
 
 pub struct Cluster {
@@ -130,15 +112,7 @@ impl Cluster {
     /// Starts workers, and waits until they have registered.
     pub async fn grow_to(&mut self, workers: usize) {
         self.workers.resize_with(workers, || Server::worker(&self.coordinator.address, &self.root));
-        let mut client = self.coordinator.address.coordinator(&Security::default());
-        let registered = async {
-            while client.list_workers(ListWorkersRequest {}).await.unwrap().into_inner().workers.len()
-                < workers
-            {
-                tokio::time::sleep(Duration::from_millis(20)).await;
-            }
-        };
-        tokio::time::timeout(PATIENCE, registered).await.unwrap();
+        self.coordinator.wait_for_workers(workers).await;
     }
 
     pub fn restart_coordinator(&mut self) {
@@ -147,11 +121,8 @@ impl Cluster {
             Server::coordinator(&self.coordinator.address.to_string(), &self.root, self.state.path());
     }
 
-    /// Prefetches little, so that most of an epoch is still to be done when a fault strikes.
     pub fn options(&self) -> Options {
-        let mut options = Options { timeout: PATIENCE, ..Options::new(self.coordinator.address.clone()) };
-        options.prefetch.samples = 24;
-        options
+        options(&self.coordinator.address)
     }
 
     pub async fn open(&self, job: Job) -> Loader {

@@ -1,7 +1,8 @@
 //! One suite for both backends.
 
 use std::{
-    path::Path,
+    fs,
+    net::TcpListener,
     process::{Child, Command, Stdio},
 };
 
@@ -13,11 +14,6 @@ impl Drop for Server {
     fn drop(&mut self) {
         let _ = self.0.kill().and_then(|()| self.0.wait());
     }
-}
-
-fn redis(socket: &Path, password: &str) -> Store {
-    let url = format!("unix://{}", socket.display());
-    Store::redis(RedisSettings { url, password: Some(password.into()), authority: None }).unwrap()
 }
 
 async fn suite(store: Store) {
@@ -51,13 +47,23 @@ async fn memory_shares_reports_and_claims_until_they_expire() {
 }
 
 #[tokio::test]
-async fn redis_shares_reports_and_claims_until_they_expire_and_keeps_a_wrong_password_out_of_errors() {
-    let folder = tempfile::tempdir().unwrap();
-    let socket = folder.path().join("redis.sock");
+async fn redis_with_a_password_and_tls_does_the_same_and_names_no_secret_when_either_is_wrong() {
+    let certify = || rcgen::generate_simple_self_signed(["127.0.0.4".to_owned()]).unwrap();
+    let (folder, ours, other) = (tempfile::tempdir().unwrap(), certify(), certify());
+    fs::write(folder.path().join("chain"), ours.cert.pem()).unwrap();
+    fs::write(folder.path().join("key"), ours.signing_key.serialize_pem()).unwrap();
+    let address = TcpListener::bind("127.0.0.4:0").unwrap().local_addr().unwrap();
     let mut command = Command::new("redis-server");
-    command.args(["--port", "0", "--save", "", "--requirepass", "p@ss/word", "--unixsocket"]).arg(&socket);
+    command.args(["--port", "0", "--save", "", "--requirepass", "p@ss/word", "--bind", "127.0.0.4"]);
+    command.args(["--tls-cert-file", "chain", "--tls-key-file", "key", "--tls-auth-clients", "no"]);
+    command.args(["--tls-port", &address.port().to_string()]);
     let _server = Server(command.current_dir(&folder).stdout(Stdio::null()).spawn().unwrap());
-    let store = redis(&socket, "p@ss/word");
+
+    let redis = |password: &str, authority: &rcgen::Certificate| {
+        let (password, authority) = (Some(password.into()), Some(authority.pem().into()));
+        Store::redis(RedisSettings { url: format!("rediss://{address}"), password, authority }).unwrap()
+    };
+    let store = redis("p@ss/word", &ours.cert);
     let started = async {
         while store.release("none").await.is_err() {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -66,6 +72,8 @@ async fn redis_shares_reports_and_claims_until_they_expire_and_keeps_a_wrong_pas
     tokio::time::timeout(Duration::from_secs(60), started).await.unwrap();
     suite(store).await;
 
-    let error = redis(&socket, "guessed").release("x").await.unwrap_err().to_string();
-    assert!(error.contains("redis.sock") && !error.contains("guessed"), "{error}");
+    for (password, authority) in [("guessed", &ours.cert), ("p@ss/word", &other.cert)] {
+        let error = redis(password, authority).release("x").await.unwrap_err().to_string();
+        assert!(error.contains(&address.to_string()) && !error.contains(password), "{error}");
+    }
 }
