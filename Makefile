@@ -33,9 +33,10 @@ extension: rust
 	cargo build --workspace --all-targets --locked
 	ln -sf "$$(realpath "$${CARGO_TARGET_DIR:-target}")/debug/libfeedmill_python.so" python/feedmill/_native.abi3.so
 
-# After a change to the operators or the expression functions.
+# Writes the stubs and docs/operators.md anew, after a change to the operators or the expression functions.
 stubs: extension python
 	"$$FEEDMILL_TEST_PYTHON" python/write_stubs.py
+	PYTHONPATH="$$PWD/python" "$$FEEDMILL_TEST_PYTHON" python/write_operator_docs.py
 
 test soak: PACKAGES += redis-server
 test lint stubs: PACKAGES += python3-venv

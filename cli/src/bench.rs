@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use anyhow::Context;
@@ -26,8 +26,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     job: JobArgs,
     /// The length of each timed run
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
-    seconds: u32,
+    #[arg(long, value_name = "N", default_value = "10", value_parser = parse_seconds)]
+    seconds: Duration,
     /// How many timed runs to take the median of
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
@@ -44,8 +44,8 @@ pub(crate) struct Args {
 struct Run {
     rate: f64,
     bytes_per_second: f64,
-    /// Between two batches.
-    longest_wait: Duration,
+    /// For each batch.
+    waits: Vec<Duration>,
     /// The run's last batch, and where it starts.
     last: (Position, Batch),
 }
@@ -53,17 +53,20 @@ struct Run {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let job = args.job.read()?;
     let cluster = args.cluster.start().await?;
+    let opened = Instant::now();
     let mut loader = open(job.clone(), cluster.options.clone()).await?;
     anyhow::ensure!(loader.info().batches_per_epoch > 0, "an epoch has no batches; lower the batch size");
 
     let bar = terminal::bar("timing", args.runs.into());
     timed(&mut loader, Duration::ZERO).await?;
-    timed(&mut loader, WARM_UP).await?;
+    let first_batch = opened.elapsed();
+    timed(&mut loader, WARM_UP.min(args.seconds)).await?;
+    let started_at = SystemTime::UNIX_EPOCH.elapsed()?;
     let engine_stats = || cluster.embedded.as_ref().map(|embedded| embedded.engine().stats());
     let (before, client_before) = (engine_stats(), loader.stats());
     let mut runs = Vec::new();
     for _ in 0..args.runs {
-        runs.push(timed(&mut loader, Duration::from_secs(args.seconds.into())).await?);
+        runs.push(timed(&mut loader, args.seconds).await?);
         bar.inc(1);
     }
     let stages = engine_stats().zip(before).map(|(after, before)| after.since(&before));
@@ -74,7 +77,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
 
     let rates: Vec<_> = runs.iter().map(|run| run.rate.round() as u64).collect();
-    let longest_wait = runs.iter().map(|run| run.longest_wait).max().unwrap_or_default();
+    let mut waits: Vec<_> = runs.iter().flat_map(|run| &run.waits).copied().collect();
+    waits.sort();
+    let [median_wait, p99_wait, longest_wait] =
+        [50, 99, 100].map(|percent| waits[(waits.len() * percent).div_ceil(100) - 1]);
     runs.sort_by(|a, b| a.rate.total_cmp(&b.rate));
     let Run { rate, bytes_per_second, last: (_, batch), .. } = &runs[(runs.len() - 1) / 2];
     let received: Vec<_> = batch.tensors.iter().map(describe).collect();
@@ -84,24 +90,35 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         let result = json!({
             "samples_per_second": rate, "runs": rates, "bytes_per_second": bytes_per_second,
             "received": received, "batches_checked": checked, "longest_wait_seconds": longest_wait.as_secs_f64(),
+            "median_wait_seconds": median_wait.as_secs_f64(), "p99_wait_seconds": p99_wait.as_secs_f64(),
+            "first_batch_seconds": first_batch.as_secs_f64(), "started_at": started_at.as_secs_f64(),
         });
         return Ok(writeln!(stdout, "{result}")?);
     }
     let (median, gigabytes) = (HumanCount(rate.round() as u64), bytes_per_second / 1e9);
     writeln!(stdout, "{median} samples/s, {gigabytes:.2} GB/s: the median of {rates:?}")?;
     writeln!(stdout, "received {}; {checked} batches checked", received.join(", "))?;
-    writeln!(stdout, "{latency}; the longest wait was {longest_wait:.1?}")?;
+    writeln!(stdout, "{latency}")?;
+    writeln!(
+        stdout,
+        "the first came after {first_batch:.1?}; 99% of waits were within {p99_wait:.1?}, and all within {longest_wait:.1?}"
+    )?;
     Ok(stages.iter().try_for_each(|stages| writeln!(stdout, "{stages}"))?)
+}
+
+pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.filter(|seconds| !seconds.is_zero()).ok_or("give a number of seconds above 0")
 }
 
 /// Takes batches, from epoch to epoch, until one arrives after `duration`.
 async fn timed(loader: &mut Loader, duration: Duration) -> anyhow::Result<Run> {
     let (started, before) = (Instant::now(), loader.stats());
-    let mut longest_wait = Duration::ZERO;
+    let mut waits = Vec::new();
     loop {
         let (position, asked) = (loader.position(), Instant::now());
         let batch = loader.next().await?;
-        longest_wait = longest_wait.max(asked.elapsed());
+        waits.extend(batch.is_some().then(|| asked.elapsed()));
         if let Some(batch) = batch
             && started.elapsed() >= duration
         {
@@ -109,7 +126,7 @@ async fn timed(loader: &mut Loader, duration: Duration) -> anyhow::Result<Run> {
             return Ok(Run {
                 rate: (after.samples - before.samples) as f64 / seconds,
                 bytes_per_second: (after.bytes - before.bytes) as f64 / seconds,
-                longest_wait,
+                waits,
                 last: (position, batch),
             });
         }

@@ -1,10 +1,6 @@
 //! `feedmill coordinator`.
 
-use std::{
-    env, fs,
-    net::SocketAddr,
-    path::{Path, PathBuf},
-};
+use std::{fs, net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
 use feedmill_coordinator::{Config, DEFAULT_MAX_RANKS, DEFAULT_MAX_RELAYS, RedisSettings, Store};
@@ -13,6 +9,7 @@ use feedmill_proto::v1::coordinator_server::SERVICE_NAME;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    folders::user_folder,
     security::secret,
     server::{ServerArgs, announce},
 };
@@ -81,8 +78,6 @@ pub(crate) async fn run(args: Args, drain: CancellationToken) -> anyhow::Result<
 }
 
 fn default_store(access: &Access) -> anyhow::Result<ManifestStore> {
-    let given = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let usual = || Some(Path::join(&env::home_dir()?, ".local/state"));
-    let folder = given.or_else(usual).context("there is no home folder")?;
-    Ok(ManifestStore::open(&folder.join("feedmill"), access)?)
+    let folder = user_folder("XDG_STATE_HOME", ".local/state").context("there is no home folder")?;
+    Ok(ManifestStore::open(&folder, access)?)
 }

@@ -7,7 +7,7 @@ use feedmill_dataset::{Access, Reader};
 use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
 use feedmill_worker::{DEFAULT_BATCH_CACHE, DEFAULT_OUTPUT_MEMORY, Memory};
 
-use crate::terminal;
+use crate::{folders::user_folder, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
@@ -47,16 +47,25 @@ pub(crate) struct EngineArgs {
     /// The most that the disk cache holds
     #[arg(long, env = "FEEDMILL_DISK_CACHE_SIZE", value_name = "SIZE", default_value_t = ByteSize::gib(16))]
     disk_cache_size: ByteSize,
+    /// A folder that keeps compiled kernels. Workers may share it [default: ~/.cache/feedmill/kernels]
+    #[arg(long, env = "FEEDMILL_KERNEL_CACHE", value_name = "DIR")]
+    kernel_cache: Option<PathBuf>,
+    /// Keep no kernels on disk
+    #[arg(long, env = "FEEDMILL_NO_KERNEL_CACHE", value_parser = clap::builder::BoolishValueParser::new())]
+    no_kernel_cache: bool,
 }
 
 impl EngineArgs {
     pub fn options(&self) -> EngineOptions {
+        let usual = || Some(user_folder("XDG_CACHE_HOME", ".cache")?.join("kernels"));
         EngineOptions {
             adapter: self.adapter.clone(),
             require_gpu: self.require_gpu,
             jpeg_decoder: self.jpeg_decoder,
             host_memory: self.host_memory.0,
             gpu_memory: self.gpu_memory.0,
+            kernel_cache: self.kernel_cache.clone().or_else(usual).filter(|_| !self.no_kernel_cache),
+            ..EngineOptions::default()
         }
     }
 
@@ -71,19 +80,22 @@ impl EngineArgs {
         Ok(reader.with_disk_cache(folder, self.disk_cache_size.0)?)
     }
 
-    /// Opens the adapter, and says which it is.
     pub async fn start(&self) -> anyhow::Result<Engine> {
-        let options = self.options();
-        let engine = tokio::task::spawn_blocking(|| Engine::new(options)).await??;
-        let adapter = engine.adapter();
-        if adapter.is_cpu {
-            terminal::note(format_args!(
-                "note: no GPU is in use, so the kernels run on the CPU through {adapter}. \
-                 The pixels are the same, and the speed is far lower."
-            ));
-        } else {
-            terminal::note(format_args!("using {adapter}"));
-        }
-        Ok(engine)
+        start(self.options()).await
     }
+}
+
+/// Opens the adapter, and says which it is.
+pub(crate) async fn start(options: EngineOptions) -> anyhow::Result<Engine> {
+    let engine = tokio::task::spawn_blocking(|| Engine::new(options)).await??;
+    let adapter = engine.adapter();
+    if adapter.is_cpu {
+        terminal::note(format_args!(
+            "note: no GPU is in use, so the kernels run on the CPU through {adapter}. \
+                 The pixels are the same, and the speed is far lower."
+        ));
+    } else {
+        terminal::note(format_args!("using {adapter}"));
+    }
+    Ok(engine)
 }

@@ -32,8 +32,7 @@ pub(crate) struct JobArgs {
 impl JobArgs {
     /// The job, with its pipeline read and checked.
     pub fn read(&self) -> anyhow::Result<Job> {
-        let pipeline = read_pipeline(&self.pipeline)?;
-        Plan::new(&pipeline).with_context(|| self.pipeline.display().to_string())?;
+        let (pipeline, _) = read_plan(&self.pipeline)?;
         let data = self.data.as_deref().or(pipeline.data.as_deref().map(Path::new));
         let data = data.context("the pipeline names no dataset; give one with --data")?;
         Ok(Job {
@@ -61,6 +60,12 @@ pub fn dataset_location(data: &Path) -> Result<String, LocationError> {
     }
     let path = std::path::absolute(data).map_err(|cause| LocationError::NotAbsolute(data.into(), cause))?;
     path.into_os_string().into_string().map_err(|path| LocationError::NotUtf8(path.into()))
+}
+
+pub(crate) fn read_plan(path: &Path) -> anyhow::Result<(Pipeline, Plan)> {
+    let pipeline = read_pipeline(path)?;
+    let plan = Plan::new(&pipeline).with_context(|| path.display().to_string())?;
+    Ok((pipeline, plan))
 }
 
 /// Reads a pipeline file in any format. Only its syntax is checked.

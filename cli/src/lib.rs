@@ -3,15 +3,21 @@
 mod archive;
 mod bench;
 mod cluster;
+mod compile;
 mod coordinator;
 mod dataset;
 mod demo;
 mod doctor;
 mod embedded;
 mod engine;
+mod folders;
 mod index;
+mod inspect;
 mod job;
 mod logging;
+mod picture;
+mod preview;
+mod profile;
 mod run;
 mod security;
 mod server;
@@ -52,6 +58,14 @@ enum Command {
     Demo(demo::Args),
     /// Run a pipeline over a dataset, and store the tensors if asked to
     Run(run::Args),
+    /// Show a pipeline's steps, their shapes, and how they are fused
+    Inspect(inspect::Args),
+    /// Write a picture of a pipeline's first samples
+    Preview(preview::Args),
+    /// Compile pipelines' kernels into the cache on disk
+    Compile(compile::Args),
+    /// Measure the time of each stage and kernel of a pipeline
+    Profile(profile::Args),
     /// List a dataset, save its manifest, and find its bad files
     Index(index::Args),
     /// Serve jobs: list datasets and assign their batches to workers
@@ -71,6 +85,10 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args).await,
             Self::Run(args) => run::run(args).await,
+            Self::Inspect(args) => inspect::run(&args),
+            Self::Preview(args) => preview::run(args).await,
+            Self::Compile(args) => compile::run(args).await,
+            Self::Profile(args) => profile::run(args).await,
             Self::Index(args) => index::run(args).await,
             Self::Coordinator(args) => coordinator::run(args, drain).await,
             Self::Worker(args) => worker::run(args, drain).await,

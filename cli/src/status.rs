@@ -95,6 +95,7 @@ fn summary(ClusterStatus { coordinators, workers }: ClusterStatus) -> Value {
             "held_samples": worker.held_samples,
             "samples_per_second": worker.samples_per_second as u64,
             "prepared_samples": worker.prepared_samples,
+            "kernel_abi": worker.abilities.as_ref().map(|abilities| abilities.kernel_abi),
             "adapter": worker.adapter,
         })
     });

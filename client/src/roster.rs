@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use feedmill_pipeline::Needs;
 use feedmill_proto::{
     coordinators::Link,
     transport::{HEARTBEAT_INTERVAL, describe},
@@ -18,6 +19,7 @@ const EAGER_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(crate) struct Roster {
     pub coordinator: Arc<Link>,
+    needs: Needs,
     news: watch::Receiver<News>,
     /// The samples that this client has on each worker.
     loads: Mutex<HashMap<Arc<str>, u64>>,
@@ -39,7 +41,7 @@ pub(crate) struct Choice<'a> {
 }
 
 impl Roster {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options, needs: Needs) -> Self {
         let (latest, news) = watch::channel(News::default());
         let coordinator = Arc::new(options.coordinators.link(&options.security));
         let link = coordinator.clone();
@@ -61,7 +63,7 @@ impl Roster {
                 tokio::time::sleep(if any { HEARTBEAT_INTERVAL } else { EAGER_INTERVAL }).await;
             }
         });
-        Self { coordinator, news, loads: Mutex::default(), _asking }
+        Self { coordinator, needs, news, loads: Mutex::default(), _asking }
     }
 
     /// The least busy worker, a GPU before a CPU, and of those that `failed` the one that did so longest ago.
@@ -89,7 +91,9 @@ impl Roster {
         wait: &watch::Sender<Wait>,
     ) -> Result<Option<Choice<'_>>, Error> {
         let mut loads = self.loads.lock();
-        let best = workers.iter().flatten().filter(|worker| worker.healthy).min_by_key(|worker| {
+        let is_usable =
+            |worker: &&Heartbeat| worker.healthy && self.needs.are_met_by(worker.abilities.as_ref());
+        let best = workers.iter().flatten().filter(is_usable).min_by_key(|worker| {
             let own = loads.get(worker.address.as_str()).copied().unwrap_or(0);
             let last_failure = failed.iter().rposition(|address| **address == worker.address);
             (last_failure, worker.is_cpu, own.saturating_add(worker.held_samples))
@@ -102,7 +106,9 @@ impl Roster {
             _ => Awaited::Coordinator(self.coordinator.address()),
         };
         wait.send_modify(|wait| {
-            let cause = failure.as_ref().filter(|_| worker.is_none()).map(|status| describe(status).into());
+            let abilities = workers.iter().flatten().map(|each| (&*each.address, each.abilities.as_ref()));
+            let cause = || failure.as_ref().map(describe).or_else(|| self.needs.shortfall(abilities));
+            let cause = worker.is_none().then(cause).flatten().map(Into::into);
             *wait = Wait { on, failure: cause.or(wait.failure.take()) };
         });
         Ok(worker.map(|worker| {

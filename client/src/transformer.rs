@@ -57,7 +57,7 @@ impl Transformer {
         let (_, seed) = Spec::settle(pipeline, None, seed);
         Ok(Self {
             preparer: Preparer::new(pipeline, &plan, seed, &options, None),
-            roster: Roster::new(&options),
+            roster: Roster::new(&options, plan.needs()),
             next_offset: options.start.offset.into(),
             options,
         })

@@ -188,6 +188,7 @@ async fn serve(root: &Path) -> anyhow::Result<()> {
 
 async fn worker(coordinator: Address, index: u16) -> anyhow::Result<()> {
     let heartbeat = Heartbeat {
+        abilities: Some(feedmill_pipeline::abilities()),
         address: format!("worker-{index}.invalid:7701"),
         adapter: "simulated".into(),
         healthy: true,

@@ -52,7 +52,7 @@ pub(crate) async fn run(
         "opened a job"
     );
     let (decisions, mut decided) = mpsc::unbounded_channel();
-    context.cluster.apply(Event::Opened { job, batches, rank, decisions });
+    context.cluster.apply(Event::Opened { job, batches, rank, needs: timeline.needs(), decisions });
     loop {
         tokio::select! {
             // Decisions go first, so that a client that does not read them cannot pile up more.

@@ -129,6 +129,10 @@ impl Timeline {
         }
     }
 
+    pub fn needs(&self) -> feedmill_pipeline::Needs {
+        self.ordered.spec.plan.needs()
+    }
+
     pub fn info(&self) -> JobInfo {
         let Ordered { manifest, order, .. } = &self.ordered;
         JobInfo {

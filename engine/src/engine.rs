@@ -6,8 +6,8 @@ use feedmill_pipeline::Plan;
 use tokio::sync::oneshot;
 
 use crate::{
-    AdapterSummary, Delivery, EngineError, EngineOptions, Fusion, JpegDecoder, Prepared, Program,
-    SampleError, Samples, Stats,
+    AdapterSummary, Delivery, DeviceSpan, EngineError, EngineOptions, Fusion, JpegDecoder, KernelCounts,
+    Prepared, Program, SampleError, Samples, Stats,
     budget::Budget,
     gpu::{Gpu, PARCEL_BYTES},
     jpeg,
@@ -76,9 +76,23 @@ impl Engine {
         self.resources.gpu.stats().clone()
     }
 
+    pub fn kernel_counts(&self) -> KernelCounts {
+        self.resources.gpu.kernel_counts()
+    }
+
+    /// Notes what the device does from now until [`Self::take_timeline`].
+    pub fn record_timeline(&self) {
+        self.resources.gpu.record_timeline();
+    }
+
+    /// Empty if the adapter has no timestamps.
+    pub fn take_timeline(&self) -> Vec<DeviceSpan> {
+        self.resources.gpu.take_timeline()
+    }
+
     /// A program for this engine. Each of its kernels is compiled when a sample first needs it.
     pub fn program(&self, plan: Plan, delivery: Delivery) -> Arc<Program> {
-        self.program_with(plan, delivery, Fusion::On)
+        self.program_with(plan, delivery, self.options.fusion)
     }
 
     pub fn program_with(&self, plan: Plan, delivery: Delivery, fusion: Fusion) -> Arc<Program> {

@@ -1,4 +1,4 @@
-//! Encoded bytes in, tensors out: decoders, kernels and wgpu. No network, and no files.
+//! Encoded bytes in, tensors out: decoders, kernels and wgpu. No network, and no files but the kernel cache.
 //!
 //! Each sample is lowered on the host to a *task*: its input bytes and a list of kernel jobs. Tasks travel
 //! in *parcels*, and waiting parcels merge into one GPU submission. `docs/engine.md` tells the whole way.
@@ -22,7 +22,7 @@ mod threads;
 pub use engine::Engine;
 pub use error::{DecodeError, EngineError, SampleError};
 pub use feedmill_pipeline::Delivery;
-pub use gpu::{AdapterSummary, adapters};
+pub use gpu::{AdapterSummary, DeviceSpan, KernelCounts, adapters};
 pub use options::{EngineOptions, JpegDecoder};
 pub use program::{Explanation, Program, explain};
 pub use render::Fusion;

@@ -1,6 +1,8 @@
 //! How an engine is set up.
 
-use std::str::FromStr;
+use std::{path::PathBuf, str::FromStr};
+
+use crate::Fusion;
 
 #[derive(Debug, Clone)]
 pub struct EngineOptions {
@@ -13,6 +15,9 @@ pub struct EngineOptions {
     pub host_memory: u64,
     /// Bytes that kernels work in.
     pub gpu_memory: u64,
+    /// The folder that keeps compiled kernels from one process to the next.
+    pub kernel_cache: Option<PathBuf>,
+    pub fusion: Fusion,
 }
 
 impl Default for EngineOptions {
@@ -23,6 +28,8 @@ impl Default for EngineOptions {
             jpeg_decoder: JpegDecoder::Auto,
             host_memory: 2 << 30,
             gpu_memory: 2 << 30,
+            kernel_cache: None,
+            fusion: Fusion::On,
         }
     }
 }

@@ -22,6 +22,14 @@ pub struct Stats {
 }
 
 impl Stats {
+    pub fn images(&self) -> u64 {
+        self.shader_decodes + self.host_decodes
+    }
+
+    pub fn host_time(&self) -> [(&'static str, Duration); 3] {
+        [("read", self.read_time), ("parse or decode", self.lower_time), ("stage", self.stage_time)]
+    }
+
     /// What was done between an `earlier` reading and this one.
     pub fn since(&self, earlier: &Self) -> Self {
         let elapsed = |(stage, &time): (&String, &Duration)| {
@@ -56,9 +64,8 @@ impl fmt::Display for Stats {
         let Self { shader_decodes, host_decodes, fallbacks, submissions, .. } = self;
         write!(f, "{shader_decodes} images decoded by shaders, {host_decodes} on the host ")?;
         write!(f, "({fallbacks} fall-backs), in {submissions} submissions")?;
-        let images = (shader_decodes + host_decodes).max(1) as f64;
-        let host =
-            [("read", self.read_time), ("parse or decode", self.lower_time), ("stage", self.stage_time)];
+        let images = self.images().max(1) as f64;
+        let host = self.host_time();
         let device = self.device_time.iter().map(|(stage, &time)| ("device", stage.as_str(), time));
         for (side, stage, time) in host.into_iter().map(|(stage, time)| ("host", stage, time)).chain(device) {
             write!(f, "\n  {side:<7}{stage:<22}{:>9.2} µs/image", time.as_secs_f64() * 1e6 / images)?;

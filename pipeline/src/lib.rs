@@ -3,6 +3,7 @@
 //! [`parse`] reads a stored [`Pipeline`], and [`Plan::new`] checks it. A plan tells clients which tensors to
 //! expect. For the engine it makes each sample's random draws, which gives a [`Trace`] of what to do.
 
+mod abilities;
 mod args;
 mod canvas;
 mod draws;
@@ -25,6 +26,7 @@ mod trace;
 mod types;
 mod user_code;
 
+pub use abilities::{KERNEL_ABI, Needs, abilities};
 pub use draws::SampleKey;
 pub use error::{PipelineError, Place};
 pub use feedmill_proto::v1::{Output, Pipeline, Step, Value};

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 pub(crate) fn catalogue() -> String {
     let operators = CATALOGUE.iter().map(|operator| {
         let params: Vec<_> = operator.params.iter().chain([&WHEN]).map(describe).collect();
-        json!({"name": operator.name, "doc": operator.doc, "params": params})
+        json!({"name": operator.name, "doc": operator.doc, "reference": operator.reference, "params": params})
     });
     let functions = FUNCTIONS
         .iter()

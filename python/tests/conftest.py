@@ -11,6 +11,7 @@ from support import REPOSITORY, small_pipeline, write_dataset
 for name in list(os.environ):
     if name.startswith("FEEDMILL_") or name in ("RANK", "WORLD_SIZE"):
         del os.environ[name]
+os.environ["FEEDMILL_NO_KERNEL_CACHE"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 

@@ -84,6 +84,7 @@ impl<'a> Pulse<'a> {
             is_cpu: device.engine.adapter().is_cpu,
             healthy,
             draining,
+            abilities: Some(feedmill_pipeline::abilities()),
             samples_per_second: if busy.is_zero() { 0.0 } else { samples as f64 / busy.as_secs_f64() },
             held_samples: load.held_samples,
             prepared_samples: load.prepared_samples,

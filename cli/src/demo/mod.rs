@@ -4,23 +4,21 @@ mod dataset;
 
 use std::{
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use anyhow::Context;
-use feedmill_client::{Batch, Dataset, Job, Options, Sampling, Tensor};
-use image::{ImageFormat, Rgb, RgbImage};
+use feedmill_client::{Batch, Dataset, Job, Options, Sampling, Spec};
 
 use crate::{
     cluster::{ClusterArgs, open},
-    dataset_location,
+    dataset_location, picture,
     run::{drain, summary},
     terminal,
 };
 
 const PIPELINE: &[u8] = include_bytes!("../../../examples/imagenet-train.json");
 const BATCH_SIZE: u32 = 64;
-const PICTURE_COLUMNS: usize = 8;
 /// How many samples take a few seconds.
 const SAMPLES_ON_A_CPU: u64 = 1024;
 const SAMPLES_ON_A_GPU: u64 = 65_536;
@@ -41,6 +39,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    picture::check_name(&args.output)?;
     let drawn;
     let data = match &args.data {
         Some(data) => data,
@@ -68,6 +67,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         ..Job::default()
     };
 
+    let plan = Spec::new(&job)?.plan;
     let mut loader = open(job, Options { end_epoch: Some(1), ..cluster.options.clone() }).await?;
     let mut first = None;
     let keep_first = |batch: Batch| {
@@ -76,27 +76,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     };
     let stats = drain(&mut loader, 1, keep_first).await?;
     let first = first.context("the dataset gave no batch")?;
-    save_picture(&first.tensors[0], &args.output)?;
+    picture::save(&plan, &first, &args.output)?;
 
     let mut stdout = io::stdout();
     writeln!(stdout, "decode, random resized crop to 224×224, flip: {}", summary(&stats))?;
     writeln!(stdout, "wrote the first batch to {}", args.output.display())?;
     Ok(())
-}
-
-/// Lays out a batch of planar 8-bit images in a grid.
-fn save_picture(images: &Tensor, path: &Path) -> anyhow::Result<()> {
-    let [rows, _, height, width] = images.shape()[..] else {
-        anyhow::bail!("{images:?} is not a batch of images")
-    };
-    let (across, down) = (PICTURE_COLUMNS.min(rows), rows.div_ceil(PICTURE_COLUMNS));
-    let picture = RgbImage::from_fn((across * width) as u32, (down * height) as u32, |x, y| {
-        let (x, y) = (x as usize, y as usize);
-        let image = images.rows().nth(y / height * across + x / width);
-        let at = y % height * width + x % width;
-        Rgb(std::array::from_fn(|channel| image.map_or(0, |image| image[channel * height * width + at])))
-    });
-    picture
-        .save_with_format(path, ImageFormat::Png)
-        .with_context(|| format!("cannot write {}", path.display()))
 }

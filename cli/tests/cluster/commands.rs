@@ -88,6 +88,6 @@ fn the_demo_draws_its_own_dataset_and_pictures_a_batch() {
     let output = succeed(feedmill().args(["demo", "--samples", "12"]).current_dir(&folder));
     assert!(String::from_utf8_lossy(&output.stdout).contains("12 samples"));
     let picture = image::open(folder.path().join("feedmill-demo.png")).unwrap().into_rgb8();
-    assert_eq!(picture.dimensions(), (8 * 224, 2 * 224));
+    assert_eq!(picture.dimensions(), (8 * 226 - 2, 2 * 226 - 2));
     assert!(picture.pixels().collect::<std::collections::HashSet<_>>().len() > 1000);
 }

@@ -11,6 +11,8 @@ mod index;
 mod links;
 mod load;
 mod loader;
+mod pipeline_tools;
+mod placement;
 mod plain_grpc;
 mod replicas;
 mod security;

@@ -48,6 +48,7 @@ pub fn feedmill() -> Command {
         }
     }
     command.current_dir(repository());
+    command.env("FEEDMILL_KERNEL_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"));
     command
 }
 

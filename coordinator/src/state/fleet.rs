@@ -8,6 +8,7 @@ use std::{
 };
 
 use feedmill_client::short_digest;
+use feedmill_pipeline::Needs;
 use feedmill_proto::v1::{Heartbeat, Unplaced};
 
 use super::CallId;
@@ -121,13 +122,18 @@ impl Fleet {
     }
 
     /// What a job is told when no worker can take its batch.
-    pub fn unplaced(&self) -> Unplaced {
+    pub fn unplaced(&self, needs: &Needs) -> Unplaced {
         let loss = self.last_loss.as_ref().filter(|_| self.workers.is_empty());
         let cause = self.store_failure.as_ref().map(|failure| format!("the coordinator {failure}"));
+        let abilities =
+            self.workers.iter().map(|(address, worker)| (&**address, worker.heartbeat.abilities.as_ref()));
         Unplaced {
             workers: self.workers.len() as u32,
             cut_off: cause.is_some() || matches!(loss, Some((_, Source::Peer(_)))),
-            cause: cause.or(loss.map(|(how, _)| how.clone())).unwrap_or_default(),
+            cause: cause
+                .or(loss.map(|(how, _)| how.clone()))
+                .or_else(|| needs.shortfall(abilities))
+                .unwrap_or_default(),
         }
     }
 

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use feedmill_pipeline::Needs;
 use feedmill_proto::v1::{RankStatus, Unplaced};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -34,6 +35,7 @@ const SMOOTHING_SECONDS: f64 = 3.0;
 pub(super) struct Job {
     /// Its `next_batch` stays at the job's start.
     rank: RankStatus,
+    needs: Needs,
     first_batch: u64,
     samples_since_progress: u64,
     /// The `next_batch` of every rank with the same stream, in order, and this one's among them.
@@ -62,7 +64,12 @@ struct Pause {
 }
 
 impl Job {
-    pub fn new(batches: Range<u64>, rank: RankStatus, decisions: UnboundedSender<Decision>) -> Self {
+    pub fn new(
+        batches: Range<u64>,
+        rank: RankStatus,
+        needs: Needs,
+        decisions: UnboundedSender<Decision>,
+    ) -> Self {
         Self {
             first_batch: batches.start,
             samples_since_progress: 0,
@@ -71,6 +78,7 @@ impl Job {
             credit: 0,
             batch_size: rank.batch_size.into(),
             rank,
+            needs,
             due: BTreeSet::new(),
             leases: BTreeMap::new(),
             pauses: HashMap::new(),
@@ -171,7 +179,7 @@ impl Job {
         }
         while let Some(&batch) = self.due.first() {
             if !self.lease(batch, fleet, now, |_| true) {
-                let unplaced = fleet.unplaced();
+                let unplaced = fleet.unplaced(&self.needs);
                 if self.told_unplaced.replace(unplaced.clone()).as_ref() != Some(&unplaced) {
                     let _ = self.decisions.send(Decision::Unplaced(unplaced));
                 }
@@ -216,6 +224,7 @@ impl Job {
             self.pauses.get(address).is_none_or(|pause| now >= pause.until)
                 && holders.iter().all(|lease| *lease.worker != *address)
                 && suits(worker)
+                && self.needs.are_met_by(worker.heartbeat.abilities.as_ref())
         };
         let index = self.index_in_stream(batch);
         let followers = self.followers(index);

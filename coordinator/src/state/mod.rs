@@ -21,6 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use feedmill_pipeline::Needs;
 use feedmill_proto::{
     transport::HEARTBEAT_INTERVAL,
     v1::{CoordinatorStatus, Heartbeat, Progress, RankStatus, Unplaced, WorkerStatus},
@@ -47,6 +48,7 @@ pub(crate) enum Event {
         job: CallId,
         batches: Range<u64>,
         rank: RankStatus,
+        needs: Needs,
         decisions: UnboundedSender<Decision>,
     },
     Refused,
@@ -115,9 +117,9 @@ impl State {
                 reported.for_each(|worker| worker.heard_at = now);
                 self.fleet.store_failure = Some(failure);
             }
-            Event::Opened { job, batches, rank, decisions } => {
+            Event::Opened { job, batches, rank, needs, decisions } => {
                 let stream = rank.stream;
-                self.jobs.insert(job, Job::new(batches, rank, decisions));
+                self.jobs.insert(job, Job::new(batches, rank, needs, decisions));
                 self.find_twins(|other| other == stream);
             }
             Event::Refused => self.totals.refused_ranks += 1,

@@ -1,3 +1,5 @@
+use feedmill_pipeline::{KERNEL_ABI, Plan, abilities, parse};
+use feedmill_proto::v1::Abilities;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
@@ -8,6 +10,20 @@ const BATCHES: u64 = 20;
 
 fn rank() -> RankStatus {
     RankStatus { batch_size: 8, ..RankStatus::default() }
+}
+
+fn healthy(address: impl ToString) -> Heartbeat {
+    Heartbeat {
+        address: address.to_string(),
+        healthy: true,
+        abilities: Some(abilities()),
+        ..Heartbeat::default()
+    }
+}
+
+fn needs() -> Needs {
+    let pipeline = br#"{"version": 1, "steps": [{"op": "decode"}, {"op": "invert"}], "outputs": [{}]}"#;
+    Plan::new(&parse(pipeline).unwrap()).unwrap().needs()
 }
 
 /// One job, and workers that are known by number.
@@ -22,7 +38,13 @@ impl Scene {
         let (sender, decisions) = mpsc::unbounded_channel();
         let mut scene = Self { state: State::default(), now: Instant::now(), decisions };
         scene.pass(0, 0..workers);
-        scene.apply(Event::Opened { job: JOB, batches: 0..BATCHES, rank: rank(), decisions: sender });
+        scene.apply(Event::Opened {
+            job: JOB,
+            batches: 0..BATCHES,
+            rank: rank(),
+            needs: needs(),
+            decisions: sender,
+        });
         scene.apply(Event::Credit { job: JOB, below: credit });
         scene
     }
@@ -35,8 +57,7 @@ impl Scene {
     fn pass(&mut self, seconds: u64, living: Range<u64>) {
         self.now += Duration::from_secs(seconds);
         for worker in living {
-            let heartbeat = Heartbeat { address: worker.to_string(), healthy: true, ..Heartbeat::default() };
-            self.apply(Event::Heartbeat(CallId(worker), heartbeat));
+            self.apply(Event::Heartbeat(CallId(worker), healthy(worker)));
         }
         self.apply(Event::Tick);
     }
@@ -106,15 +127,33 @@ fn a_job_without_workers_is_told_so_and_goes_on_when_one_joins() {
 #[test]
 fn an_unhealthy_worker_gets_no_work() {
     let mut scene = Scene::new(2, 0);
-    scene.apply(Event::Heartbeat(CallId(0), Heartbeat { address: "0".into(), ..Heartbeat::default() }));
+    scene.apply(Event::Heartbeat(CallId(0), Heartbeat { healthy: false, ..healthy(0) }));
     scene.apply(Event::Credit { job: JOB, below: 2 });
     assert_eq!(scene.assigned(), [(0, 1), (1, 1)]);
 }
 
+#[test]
+fn a_job_goes_only_to_workers_with_its_abi_and_operators_and_is_told_what_others_lack() {
+    let without = |name| {
+        let operators = abilities().operators.into_iter().filter(|operator| operator != name).collect();
+        Abilities { operators, ..abilities() }
+    };
+    let newer = Abilities { kernel_abi: KERNEL_ABI + 1, ..abilities() };
+    for (unfit, lack) in [(without("invert"), "lacks the operator invert;"), (newer, "has kernel ABI")] {
+        let mut scene = Scene::new(0, 0);
+        scene.apply(Event::Heartbeat(CallId(0), Heartbeat { abilities: Some(unfit), ..healthy(0) }));
+        scene.apply(Event::Credit { job: JOB, below: 2 });
+        let Ok(Decision::Unplaced(unplaced)) = scene.decisions.try_recv() else { panic!("it was placed") };
+        assert!(unplaced.cause.starts_with(&format!("worker 0 {lack}")), "{}", unplaced.cause);
+
+        scene.apply(Event::Heartbeat(CallId(1), Heartbeat { abilities: Some(without("hue")), ..healthy(1) }));
+        scene.apply(Event::Tick);
+        assert_eq!(scene.assigned(), [(0, 1), (1, 1)]);
+    }
+}
+
 fn peer(sequence: u64, workers: &[&str], ranks: Vec<RankStatus>) -> Event {
-    let worker =
-        |&address: &&str| Heartbeat { address: address.into(), healthy: true, ..Heartbeat::default() };
-    let workers = workers.iter().map(worker).collect();
+    let workers = workers.iter().map(healthy).collect();
     Event::Peers(Ok(vec![CoordinatorStatus {
         id: "b".into(),
         sequence,

@@ -8,7 +8,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{AdapterSummary, adapter, buffers::Pool, task::Address, timer};
+use super::{AdapterSummary, Timeline, adapter, buffers::Pool, task::Address, timer};
 use crate::{EngineError, EngineOptions, Stats};
 
 /// A device that has work and finishes none for this long has failed.
@@ -23,6 +23,8 @@ pub(super) struct Device {
     pub heap_limit: u64,
     pub buffers: Arc<Pool>,
     pub stats: Mutex<Stats>,
+    /// Present while a profile is taken.
+    pub timeline: Mutex<Option<Timeline>>,
     /// When it was given work or last finished some. `None` while it is idle.
     pub busy_since: Mutex<Option<Instant>>,
     failure: Arc<OnceLock<String>>,
@@ -33,7 +35,7 @@ impl Device {
         let (adapter, summary) = adapter::choose(options)?;
         let limits = adapter.limits();
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & timer::FEATURES,
+            required_features: adapter.features() & (timer::FEATURES | wgpu::Features::PIPELINE_CACHE),
             required_limits: limits.clone(),
             ..Default::default()
         };
@@ -76,6 +78,7 @@ impl Device {
             wgpu: device,
             queue,
             stats: Mutex::default(),
+            timeline: Mutex::default(),
             busy_since: Mutex::default(),
             failure,
         })

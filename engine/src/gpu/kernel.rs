@@ -1,18 +1,20 @@
-//! Assembles a kernel's WGSL, and compiles each distinct text once.
+//! Assembles a kernel's WGSL, and compiles each distinct text once, with what the driver has kept of it on disk.
 
 use std::{
     fmt::Display,
     num::NonZero,
+    path::PathBuf,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
 };
 
+use feedmill_pipeline::KERNEL_ABI;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::{Wgsl, device::Device, task, wgsl_struct};
+use super::{Wgsl, device::Device, kernel_store::Store, task, wgsl_struct};
 use crate::EngineError;
 
 wgsl_struct! {
@@ -46,13 +48,15 @@ pub(super) const ASSIGNMENT_BYTES: usize = size_of::<Assignment>();
 /// A kernel's self-contained WGSL.
 pub(crate) struct Source {
     pub name: String,
+    pub abi: u32,
     pub text: String,
 }
 
 impl Source {
     /// Starts a kernel with `threads` per workgroup, whose jobs take `Args`.
     pub fn new<Args: Wgsl>(name: impl Into<String>, threads: u32) -> Self {
-        Self { name: name.into(), text: String::new() }
+        Self { name: name.into(), abi: KERNEL_ABI, text: String::new() }
+            .constant("KERNEL_ABI", KERNEL_ABI)
             .constant("THREADS", threads)
             .constant("SPACE_SHIFT", task::SPACE_SHIFT)
             .constant("INPUT", task::INPUT)
@@ -95,29 +99,80 @@ const KEPT_KERNELS: NonZero<usize> = NonZero::new(1024).expect("it is not 0");
 
 type Compiled = Result<Arc<Kernel>, EngineError>;
 
+/// The kernels that an engine has made, by what the cache on disk did for them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct KernelCounts {
+    pub loaded: usize,
+    pub saved: usize,
+    pub unsaved: usize,
+}
+
 pub(super) struct Cache {
     kernels: Mutex<LruCache<String, Arc<OnceLock<Compiled>>>>,
     next_id: AtomicUsize,
-}
-
-impl Default for Cache {
-    fn default() -> Self {
-        Self { kernels: Mutex::new(LruCache::new(KEPT_KERNELS)), next_id: AtomicUsize::new(0) }
-    }
+    store: Option<Store>,
+    counts: Mutex<KernelCounts>,
 }
 
 impl Cache {
+    pub fn new(device: &Device, folder: Option<PathBuf>) -> Self {
+        // Only Vulkan hands out what it has compiled.
+        let folder = folder.filter(|_| device.wgpu.features().contains(wgpu::Features::PIPELINE_CACHE));
+        Self {
+            kernels: Mutex::new(LruCache::new(KEPT_KERNELS)),
+            next_id: AtomicUsize::new(0),
+            store: folder.map(|folder| Store::new(folder, &device.wgpu.adapter_info())),
+            counts: Mutex::default(),
+        }
+    }
+
+    pub fn counts(&self) -> KernelCounts {
+        *self.counts.lock()
+    }
+
     pub fn get_or_compile(&self, device: &Device, source: Source) -> Compiled {
         let slot = self.kernels.lock().get_or_insert_ref(&source.text, Arc::default).clone();
         let compiled = slot.get_or_init(|| {
-            let (pipeline, id) = (compile(device, &source)?, self.next_id.fetch_add(1, Relaxed));
+            let (pipeline, id) = (self.make(device, &source)?, self.next_id.fetch_add(1, Relaxed));
             Ok(Arc::new(Kernel { pipeline, id, name: source.name }))
         });
         compiled.clone()
     }
+
+    fn make(&self, device: &Device, source: &Source) -> Result<wgpu::ComputePipeline, EngineError> {
+        let Some(store) = &self.store else {
+            return compile(device, source, None).inspect(|_| self.counts.lock().unsaved += 1);
+        };
+        let stored = store.load(source);
+        let descriptor =
+            wgpu::PipelineCacheDescriptor { label: None, data: stored.as_deref(), fallback: true };
+        // SAFETY: the store's checksum shows that `get_data` gave these bytes, on this adapter and driver.
+        let cache = unsafe { device.wgpu.create_pipeline_cache(&descriptor) };
+        let pipeline = compile(device, source, Some(&cache))?;
+        let data = cache.get_data().unwrap_or_default();
+        // Data that the driver or wgpu has outgrown comes back with another length.
+        if stored.is_some_and(|stored| stored.len() == data.len()) {
+            self.counts.lock().loaded += 1;
+            return Ok(pipeline);
+        }
+        let saved = store.save(source, &data);
+        let mut counts = self.counts.lock();
+        if let (Err(error), 0) = (&saved, counts.unsaved) {
+            let folder = store.folder.display();
+            tracing::warn!(
+                "cannot keep kernels in {folder}: {error}; set --kernel-cache or --no-kernel-cache"
+            );
+        }
+        *(if saved.is_ok() { &mut counts.saved } else { &mut counts.unsaved }) += 1;
+        Ok(pipeline)
+    }
 }
 
-fn compile(device: &Device, Source { name, text }: &Source) -> Result<wgpu::ComputePipeline, EngineError> {
+fn compile(
+    device: &Device,
+    Source { name, text, .. }: &Source,
+    cache: Option<&wgpu::PipelineCache>,
+) -> Result<wgpu::ComputePipeline, EngineError> {
     let label = Some(name.as_str());
     let scope = device.wgpu.push_error_scope(wgpu::ErrorFilter::Validation);
     let descriptor = wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(text.into()) };
@@ -141,7 +196,7 @@ fn compile(device: &Device, Source { name, text }: &Source) -> Result<wgpu::Comp
             constants: &[],
             zero_initialize_workgroup_memory: false,
         },
-        cache: None,
+        cache,
     });
     match pollster::block_on(scope.pop()) {
         Some(error) => {

@@ -10,10 +10,12 @@ mod device;
 #[cfg(debug_assertions)]
 mod faults;
 mod kernel;
+mod kernel_store;
 mod parcel;
 mod recorder;
 mod submitter;
 mod task;
+mod timeline;
 mod timer;
 
 use std::sync::{Arc, mpsc};
@@ -22,10 +24,13 @@ pub use adapter::{AdapterSummary, adapters};
 pub(crate) use args::{Wgsl, wgsl_struct};
 use bytes::Bytes;
 use device::Device;
+pub use kernel::KernelCounts;
 pub(crate) use kernel::{Kernel, Source};
 pub(crate) use parcel::{PARCEL_BYTES, Parcel};
 use parking_lot::MutexGuard;
 pub(crate) use task::{Address, Task};
+pub use timeline::DeviceSpan;
+use timeline::Timeline;
 
 use crate::{EngineError, EngineOptions, Stats};
 
@@ -41,8 +46,8 @@ impl Gpu {
         let device = Arc::new(Device::open(options, idle_bytes)?);
         Ok(Self {
             submitter: submitter::Handle::spawn(device.clone()),
+            kernels: kernel::Cache::new(&device, options.kernel_cache.clone()),
             device,
-            kernels: kernel::Cache::default(),
         })
     }
 
@@ -56,6 +61,18 @@ impl Gpu {
 
     pub fn stats(&self) -> MutexGuard<'_, Stats> {
         self.device.stats.lock()
+    }
+
+    pub fn kernel_counts(&self) -> KernelCounts {
+        self.kernels.counts()
+    }
+
+    pub fn record_timeline(&self) {
+        *self.device.timeline.lock() = Some(Timeline::default());
+    }
+
+    pub fn take_timeline(&self) -> Vec<DeviceSpan> {
+        self.device.timeline.lock().take().map(Timeline::into_spans).unwrap_or_default()
     }
 
     /// The most heap that one submission, and so one task, may take.

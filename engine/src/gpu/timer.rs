@@ -58,10 +58,14 @@ impl Timer {
         let stamps: Vec<u64> = bytemuck::pod_collect_to_vec(&self.read_back.get_mapped_range(..)?);
         self.read_back.unmap();
         let tick_nanoseconds = f64::from(device.queue.get_timestamp_period());
-        let mut stats = device.stats.lock();
+        let time = |ticks: u64| Duration::from_nanos((ticks as f64 * tick_nanoseconds) as u64);
+        let (mut stats, mut timeline) = (device.stats.lock(), device.timeline.lock());
         for (stage, pair) in self.stages.drain(..).skip(1).zip(stamps.windows(2)) {
-            let nanoseconds = pair[1].saturating_sub(pair[0]) as f64 * tick_nanoseconds;
-            *stats.device_time.entry(stage).or_default() += Duration::from_nanos(nanoseconds as u64);
+            let ticks = pair[1].saturating_sub(pair[0]);
+            if let Some(timeline) = &mut *timeline {
+                timeline.push(&stage, time(pair[0])..time(pair[0] + ticks));
+            }
+            *stats.device_time.entry(stage).or_default() += time(ticks);
         }
         Ok(())
     }
