@@ -26,7 +26,9 @@ test: lint seaweedfs extension
 
 # The slow fault tests, and then random faults for 20 minutes, or: make soak MINUTES=5
 soak: rust
-	FEEDMILL_SOAK_MINUTES=$${MINUTES:-20} cargo test --workspace --locked --test cluster -- --ignored --test-threads 1 --nocapture
+	slow="cargo test --workspace --locked --test cluster -- --ignored --test-threads 1 --nocapture"
+	$$slow --skip soak::
+	FEEDMILL_SOAK_MINUTES=$${MINUTES:-20} $$slow soak::
 
 # Makes python/feedmill importable in place. With --all-targets, it shares its build with the tests.
 extension: rust

@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,21 +40,37 @@ class Cluster:
         return 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
+@dataclass(frozen=True)
+class Server:
+    pid: int
+    address: str
+    metrics: str
+
+
+@contextmanager
+def server(command: Sequence[str], data: Path | str) -> Iterator[Server]:
+    """Starts a coordinator or a worker on free loopback ports."""
+    flags = ["--listen=127.0.0.1:0", "--data-root", str(data), "--log=warn"]
+    with subprocess.Popen([*command, *flags], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout is not None
+            ports: dict[str, str] = {}
+            while "listening" not in ports:
+                what, _, address = process.stdout.readline().split()
+                ports[what] = address
+            yield Server(process.pid, ports["listening"], ports.get("metrics", ""))
+        finally:
+            process.kill()
+
+
 @contextmanager
 def cluster(data: Path | str, program: Sequence[str] = ("feedmill",)) -> Iterator[Cluster]:
     """Starts a coordinator and a worker on free loopback ports."""
-    with ExitStack() as stack:
-
-        def start(*args: str) -> tuple[int, str]:
-            command = [*program, *args, "--listen", "127.0.0.1:0", "--data-root", str(data), "--log", "warn"]
-            server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
-            stack.callback(server.terminate)
-            assert server.stdout is not None
-            return server.pid, server.stdout.readline().split()[-1]
-
-        coordinator_pid, address = start("coordinator")
-        worker_pid, _ = start("worker", "--coordinator", address)
-        yield Cluster(address, coordinator_pid, worker_pid)
+    with (
+        server([*program, "coordinator"], data) as coordinator,
+        server([*program, "worker", "--coordinator", coordinator.address], data) as worker,
+    ):
+        yield Cluster(coordinator.address, coordinator.pid, worker.pid)
 
 
 def gpu_bytes_in_use() -> int:

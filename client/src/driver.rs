@@ -29,7 +29,7 @@ use tonic::Status;
 use crate::{
     Awaited, Batch, Error, Job, JobInfo, Options, Position, Wait,
     error::{Attempts, is_refusal},
-    fetch::{Fetcher, OpenedJob},
+    fetch::{Fetcher, History, OpenedJob},
     prepare::Failure,
     room::Room,
     waiting::{Patience, Tally},
@@ -129,6 +129,7 @@ struct Slot {
     /// The fetches under way, by worker.
     fetches: BTreeMap<Arc<str>, AbortHandle>,
     attempts: Attempts,
+    first_asked: Option<Instant>,
     /// An error also waits for its turn, so that the caller gets all the batches before it.
     result: Option<Result<Batch, Error>>,
 }
@@ -264,7 +265,10 @@ impl Driver {
         }
         let worker: Arc<str> = assignment.worker.as_str().into();
         let slot = self.slots.entry(batch).or_default();
-        let is_suspect = slot.attempts.is_suspect(!slot.fetches.is_empty());
+        let history = History {
+            first_asked: *slot.first_asked.get_or_insert_with(Instant::now),
+            is_suspect: slot.attempts.is_suspect(!slot.fetches.is_empty()),
+        };
         slot.fetches.entry(worker.clone()).or_insert_with(|| {
             let span = Span::start("fetch", &assignment.traceparent);
             span.set("batch", batch as i64);
@@ -272,7 +276,7 @@ impl Driver {
             assignment.traceparent = span.traceparent();
             let (fetcher, job, room) = (self.fetcher.clone(), self.job.clone(), self.room.clone());
             self.fetches.spawn(async move {
-                let result = fetcher.fetch(&job, &worker, assignment, is_suspect, room.as_deref()).await;
+                let result = fetcher.fetch(&job, &worker, assignment, history, room.as_deref()).await;
                 if let Err(Failure::Worker(status) | Failure::Coordinator(status)) = &result {
                     span.fail(describe(status));
                 }

@@ -2,7 +2,7 @@
 //!
 //! Each attempt writes into buffers of its own, and yields them only when every row was written.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use feedmill_proto::{
     coordinators::Link,
@@ -41,6 +41,13 @@ pub(crate) struct OpenedJob {
     pub manifest_digest: String,
 }
 
+/// What earlier attempts at a batch mean for the next.
+#[derive(Clone, Copy)]
+pub(crate) struct History {
+    pub first_asked: Instant,
+    pub is_suspect: bool,
+}
+
 impl Fetcher {
     pub fn new(job: &Job, spec: &Spec, options: &Options) -> Self {
         let batch_size = spec.batch_size as usize;
@@ -75,7 +82,7 @@ impl Fetcher {
         job: &OpenedJob,
         worker: &Arc<str>,
         assignment: Assignment,
-        is_suspect: bool,
+        history: History,
         room: Option<&Room>,
     ) -> Result<Batch, Failure> {
         let rows = assignment.rows.len();
@@ -88,10 +95,11 @@ impl Fetcher {
         let mut batch = Batch::blank(rows, assignment.next.unwrap_or_default());
         let mut order = self.preparer.order(batch.next.epoch, assignment.rows);
         (order.job, order.followers) = (self.job_id, assignment.followers);
-        (order.suspect, order.traceparent) = (is_suspect, assignment.traceparent);
+        (order.suspect, order.traceparent) = (history.is_suspect, assignment.traceparent);
         // For each row of the order, its row in the batch.
         let mut places: Vec<usize> = (0..rows).collect();
         for attempt in 0.. {
+            order.age_milliseconds = history.first_asked.elapsed().as_millis() as u32;
             let bad = self.preparer.prepare(worker, &order, &places, &mut batch, claim).await?;
             if bad.is_empty() {
                 break;

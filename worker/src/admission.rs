@@ -10,7 +10,7 @@ use feedmill_proto::transport::ORDER_BYTES;
 use parking_lot::Mutex;
 use tonic::Status;
 
-use crate::fair::{Fair, Share};
+use crate::fair::{Asker, Fair, Share};
 
 /// Orders that wait take memory too: a few hundred bytes a row, and the images that clients send.
 const MOST_HELD_SAMPLES: u64 = 1 << 20;
@@ -43,7 +43,7 @@ struct Meter {
 /// takes all.
 pub(crate) struct Ticket {
     admission: Arc<Admission>,
-    pub job: u64,
+    pub asker: Asker,
     samples: u64,
     waiting_bytes: u64,
     memory: Option<Share>,
@@ -76,8 +76,9 @@ impl Admission {
     }
 
     /// Takes in an order that is `waiting_bytes` long, without giving it memory yet.
-    pub fn enter(self: &Arc<Self>, job: u64, samples: u64, waiting_bytes: u64) -> Result<Ticket, Status> {
-        let ticket = Ticket { admission: self.clone(), job, samples, waiting_bytes, memory: None };
+    pub fn enter(self: &Arc<Self>, asker: Asker, samples: u64, waiting_bytes: u64) -> Result<Ticket, Status> {
+        let job = asker.job;
+        let ticket = Ticket { admission: self.clone(), asker, samples, waiting_bytes, memory: None };
         let (load, is_large) = self.update(|Meter { load, jobs, .. }| {
             let held = jobs.get(&job).copied().unwrap_or(0);
             let is_large = held > 0 && held * jobs.len() as u64 >= load.held_samples;
@@ -112,7 +113,7 @@ impl Ticket {
     /// Gives up the memory that it has, and waits its turn for `bytes`.
     pub async fn queue_for(&mut self, bytes: u64) {
         self.memory = None;
-        self.memory = Some(self.admission.memory.take(self.job, bytes, bytes).await);
+        self.memory = Some(self.admission.memory.take(self.asker, bytes, bytes).await);
         let waited = std::mem::take(&mut self.waiting_bytes);
         self.admission.update(|meter| meter.load.waiting_bytes -= waited);
     }
@@ -137,8 +138,8 @@ impl Drop for Ticket {
         self.admission.update(|Meter { load, jobs, .. }| {
             load.held_samples -= self.samples;
             load.waiting_bytes -= self.waiting_bytes;
-            let left = jobs.remove(&self.job).unwrap_or(0) - self.samples;
-            jobs.extend((left > 0).then_some((self.job, left)));
+            let left = jobs.remove(&self.asker.job).unwrap_or(0) - self.samples;
+            jobs.extend((left > 0).then_some((self.asker.job, left)));
         });
     }
 }
@@ -149,10 +150,15 @@ mod tests {
 
     use super::*;
 
+    fn job(job: u64) -> Asker {
+        Asker { job, since: Instant::now() }
+    }
+
     #[test]
     fn an_order_waits_until_its_bytes_fit_and_leaves_no_load_behind() {
         let admission = Arc::new(Admission::new(10));
-        let (mut first, mut second) = (admission.enter(0, 6, 1).unwrap(), admission.enter(0, 5, 1).unwrap());
+        let (mut first, mut second) =
+            (admission.enter(job(0), 6, 1).unwrap(), admission.enter(job(0), 5, 1).unwrap());
         first.queue_for(4).now_or_never().unwrap();
         assert!(first.grow_to(6));
         let mut queued = second.queue_for(5).boxed();
@@ -170,9 +176,9 @@ mod tests {
         let admission = Arc::new(Admission::new(10));
         let refusal = admission.spare_beside(1, 11).unwrap_err();
         assert!(refusal.message().contains("--output-memory"));
-        let _waiting = admission.enter(0, 1, MOST_WAITING_BYTES / 2).unwrap();
-        assert_eq!(admission.enter(0, 1, 1).err().unwrap().code(), tonic::Code::ResourceExhausted);
-        assert!(admission.enter(1, 1, 1).is_ok());
-        assert!(admission.enter(1, 1, MOST_WAITING_BYTES).is_err());
+        let _waiting = admission.enter(job(0), 1, MOST_WAITING_BYTES / 2).unwrap();
+        assert_eq!(admission.enter(job(0), 1, 1).err().unwrap().code(), tonic::Code::ResourceExhausted);
+        assert!(admission.enter(job(1), 1, 1).is_ok());
+        assert!(admission.enter(job(1), 1, MOST_WAITING_BYTES).is_err());
     }
 }

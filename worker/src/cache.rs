@@ -70,6 +70,7 @@ impl Cache {
         let content = WorkOrder {
             rows,
             job: 0,
+            age_milliseconds: 0,
             followers: None,
             suspect: false,
             traceparent: String::new(),

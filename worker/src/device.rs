@@ -6,7 +6,11 @@ use feedmill_engine::{Engine, EngineError};
 use feedmill_proto::transport::HEARTBEAT_INTERVAL;
 use tokio::time::{sleep, timeout};
 
-use crate::{fair::Fair, programs::Programs, service::Service};
+use crate::{
+    fair::{Asker, Fair},
+    programs::Programs,
+    service::Service,
+};
 
 /// The samples per core that may be in the engine: on a GPU, twice what its threads hold. More would only
 /// queue there, where jobs are not told apart.
@@ -35,8 +39,8 @@ impl Device {
     }
 
     /// Waits until it is the job's turn in the engine. Two orders always fit, so the engine never runs dry.
-    pub async fn turn(&self, job: u64, samples: u64) -> impl Send + use<> {
-        self.turns.take(job, samples.min(self.turns.capacity() / 2), samples).await
+    pub async fn turn(&self, asker: Asker, samples: u64) -> impl Send + use<> {
+        self.turns.take(asker, samples.min(self.turns.capacity() / 2), samples).await
     }
 
     /// Ends when the device has failed or hangs.

@@ -150,7 +150,7 @@ impl<'a> Order<'a> {
         for run in &self.runs {
             let opening = OpenSamples::open(run.clone(), self.compiled.fields.clone(), &self.service.reader);
             let samples = Arc::new(opening.await.map_err(|error| unreadable(error.into()))?);
-            let turn = self.device.turn(attempt.ticket.job, run.len() as u64).await;
+            let turn = self.device.turn(attempt.ticket.asker, run.len() as u64).await;
             let results = if self.compiled.images_vary() && !self.compiled.program.plan().mixes_samples() {
                 self.run_one_by_one(&samples, attempt).await?
             } else {

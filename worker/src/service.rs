@@ -1,6 +1,9 @@
 //! The way of one order: check, admit, read, run, send. A client that leaves cancels it at any point.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use feedmill_dataset::Reader;
 use feedmill_engine::{Delivery, Engine, EngineError};
@@ -19,6 +22,7 @@ use crate::{
     admission::{Admission, Ticket},
     cache::{Answer, Cache},
     device::Device,
+    fair::Asker,
     metrics::Metrics,
     order::Order,
     trial::Trials,
@@ -87,7 +91,9 @@ impl Service {
             let message = format!("the order has {rows} rows; give 1 to {}", limits::BATCH_SIZE);
             return Err(Status::invalid_argument(message));
         }
-        let mut ticket = self.admission.enter(order.job, rows, order.encoded_len() as u64)?;
+        let (now, age) = (Instant::now(), Duration::from_millis(order.age_milliseconds.into()));
+        let asker = Asker { job: order.job, since: now.checked_sub(age).unwrap_or(now) };
+        let mut ticket = self.admission.enter(asker, rows, order.encoded_len() as u64)?;
         let answer = match self.cache.claim(&mut order) {
             None => self.fill(order, &mut ticket).await?,
             Some(claim) => {
