@@ -47,7 +47,7 @@ impl Filter {
 }
 
 /// Whose rules a resize follows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Convention {
     /// Taps stop at the edge, and pixels are rounded between the two passes.
     Pillow,
@@ -55,7 +55,7 @@ pub enum Convention {
     Dali,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Sampling {
     pub filter: Filter,
     /// Whether the filter widens when it shrinks.

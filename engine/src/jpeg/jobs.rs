@@ -27,7 +27,7 @@ const PIECE_BYTES: u32 = 128;
 const MOST_SCAN_BYTES: usize = 1 << 27;
 /// The size of a look-up table: its three ranges in `huffman.wgsl`.
 const LOOKUP_SLOTS: u32 = 496 + 224 + 256;
-/// Each dispatch carries corrections across one more boundary between workgroups.
+/// A workgroup may end before its predecessor's last correction. Each further dispatch catches up on those.
 const RESUMPTIONS: u32 = 2;
 const BLOCK_THREADS: u32 = 128;
 const BLOCKS_PER_THREAD: u32 = 2;
@@ -63,6 +63,8 @@ wgsl_struct! {
         blocks_per_segment: u32,
         block_count: u32,
         piece_count: u32,
+        /// For each workgroup of pieces and one more: the latest exit of the piece before it.
+        handovers: Address,
         /// The following have a word for each piece. `starts` is its first bit, flagged if it starts a segment.
         starts: Address,
         entries: Address,
@@ -337,6 +339,7 @@ fn lay_out_scan(
         blocks_per_segment,
         block_count,
         piece_count,
+        handovers: task.upload(&vec![0u32; piece_count.div_ceil(THREADS) as usize + 1]),
         starts: task.scratch(pieces),
         entries: task.scratch(pieces),
         exits: task.scratch(pieces),

@@ -8,6 +8,7 @@ mod bands;
 mod calls;
 mod emit;
 mod raster;
+mod recent_weights;
 mod route;
 mod schedule;
 mod stage;

@@ -1,9 +1,11 @@
 //! The way through a run of crops, flips and resizes: which source pixels it needs, and which passes to run on them.
 
+use std::sync::Arc;
+
 use feedmill_pipeline::{Action, Convention, DType, Size};
 
 use super::{
-    Span, Window, X, Y,
+    Span, Window, X, Y, recent_weights,
     surface::extent,
     weights::{Scaling, Weights},
 };
@@ -28,7 +30,7 @@ pub(super) struct Pass {
     pub axis: usize,
     /// Whether it reads its source backwards along that axis.
     pub reversed: bool,
-    pub weights: Weights,
+    pub weights: Arc<Weights>,
     pub arithmetic: Arithmetic,
     /// The extent of its result.
     pub extent: [u32; 2],
@@ -102,7 +104,7 @@ impl Route {
                     passes.push(Pass {
                         axis,
                         reversed,
-                        weights: scaling.weights(delivered, present),
+                        weights: recent_weights::get(scaling, delivered, present),
                         arithmetic,
                         extent,
                     });

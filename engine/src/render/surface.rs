@@ -7,7 +7,7 @@ use super::{Storage, X, Y, calls::items, storage::QUAD};
 use crate::gpu::Address;
 
 /// The pixels `start..end` along one axis.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
     pub start: i64,
     pub end: i64,

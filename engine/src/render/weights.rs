@@ -10,7 +10,7 @@ pub(super) const PRECISION_BITS: u32 = 22;
 const ONE: f64 = (1 << PRECISION_BITS) as f64;
 
 /// The resize of one axis from `from` to `to` pixels.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Scaling {
     pub from: u32,
     pub to: u32,
