@@ -12,11 +12,13 @@ use crate::{
     gpu::{Gpu, PARCEL_BYTES},
     jpeg,
     prepare::{Preparer, Resources},
+    render::Strategy,
     threads::Threads,
 };
 
 /// The most samples that one thread takes at a time.
 const CHUNK: usize = 32;
+const MOST_SHARING: usize = 8;
 /// A thread sleeps while its parcel is on the device, so it takes several per core to keep both busy.
 const THREADS_PER_CORE: usize = 4;
 const LEAST_MEMORY: u64 = 32 << 20;
@@ -27,6 +29,7 @@ pub struct Engine {
     resources: Arc<Resources>,
     threads: Arc<Threads>,
     cores: usize,
+    resamples_on_host: bool,
     options: EngineOptions,
 }
 
@@ -45,6 +48,7 @@ impl Engine {
             JpegDecoder::Auto => !gpu.adapter().is_cpu,
             choice => choice == JpegDecoder::Shader,
         };
+        let resamples_on_host = options.jpeg_decoder == JpegDecoder::Auto && !use_shaders;
         let jpeg = use_shaders.then(|| jpeg::Kernels::compile(&gpu)).transpose()?;
 
         let cores = available_parallelism().map_or(1, NonZero::get);
@@ -54,7 +58,13 @@ impl Engine {
             )?;
         let (files, pixels) = (Budget::new(quarter / 4 * 3), [quarter, quarter / 4].map(Budget::new));
         let resources = Resources { gpu, jpeg, files, pixels };
-        Ok(Self { resources: Arc::new(resources), threads: Arc::new(threads), cores, options })
+        Ok(Self {
+            resources: Arc::new(resources),
+            threads: Arc::new(threads),
+            cores,
+            resamples_on_host,
+            options,
+        })
     }
 
     /// A new engine with the same options, to replace one whose device has failed. It blocks like [`Self::new`].
@@ -96,7 +106,7 @@ impl Engine {
     }
 
     pub fn program_with(&self, plan: Plan, delivery: Delivery, fusion: Fusion) -> Arc<Program> {
-        Arc::new(Program::new(plan, delivery, fusion))
+        Arc::new(Program::new(plan, delivery, Strategy { fusion, resamples_on_host: self.resamples_on_host }))
     }
 
     /// Compiles the kernels that ordinary photos will need, and gives their number. It blocks meanwhile.
@@ -118,8 +128,9 @@ impl Engine {
     ) -> impl Future<Output = Result<Vec<Result<Prepared, SampleError>>, EngineError>> + Send + use<> {
         let group = if program.plan().mixes_samples() { 2 } else { 1 };
         let count = samples.count().div_ceil(group);
-        // Small batches are spread over the cores for latency, but not so thinly that parcels become tiny.
-        let chunk = count.div_ceil(self.cores.min(8)).clamp(1, CHUNK / group);
+        // Idle cores share a batch, for latency. A busy engine needs full parcels, for large submissions.
+        let sharing = self.cores.saturating_sub(self.threads.unfinished()).clamp(1, MOST_SHARING);
+        let chunk = count.div_ceil(sharing).clamp(1, CHUNK / group);
         let start_chunk = |first: usize| {
             let (reply, result) = oneshot::channel();
             let (resources, program, samples) = (self.resources.clone(), program.clone(), samples.clone());

@@ -37,7 +37,7 @@ impl Default for EngineOptions {
 /// Who decodes baseline JPEGs. All choices give the same bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum JpegDecoder {
-    /// The shaders on a GPU, and libjpeg-turbo on a CPU adapter, where it is several times faster.
+    /// The shaders on a GPU. On a CPU adapter, the host decodes and also resizes, which is several times faster.
     #[default]
     Auto,
     Shader,

@@ -1,6 +1,6 @@
 //! One thread's work on a few samples: read, lower to tasks, send as a parcel, and redo what the shaders refused.
 
-use std::{ops::Range, time::Instant};
+use std::{borrow::Cow, ops::Range, time::Instant};
 
 use bytes::Bytes;
 use feedmill_pipeline::{Size, Source, Trace, TracedOutput};
@@ -13,7 +13,7 @@ use crate::{
     error::Failure,
     gpu::{Gpu, Parcel, Task},
     jpeg, limits,
-    render::{Schedule, Span, TensorPlace, Turn},
+    render::{Located, Schedule, Span, TensorPlace, Turn},
 };
 
 /// Buffers are reused from sample to sample up to this size; larger ones must not outlive their reservation.
@@ -227,7 +227,7 @@ impl<'a> Preparer<'a> {
         let longest = (0..group.len())
             .max_by_key(|&member| stored[member].0.width.max(stored[member].0.height))
             .unwrap_or(0);
-        let schedule = Schedule::new(&trace, program.plan().routines(), &stored, program.fusion)
+        let schedule = Schedule::new(&trace, program.plan().routines(), &stored, program.strategy)
             .map_err(blame(longest))?;
         let kernels = |variant| program.kernel(gpu, variant);
 
@@ -239,15 +239,13 @@ impl<'a> Preparer<'a> {
             let (mut images, mut verdicts) = (Vec::new(), Vec::new());
             for (opened, &region) in opened.iter().zip(&schedule.regions) {
                 images.push(match opened {
-                    Opened::OnHost(Decoded { raster, .. }, _) => {
-                        raster.upload(raster.surface().window(region), &mut self.task)
-                    }
+                    Opened::OnHost(Decoded { raster, .. }, _) => Located::OnHost(Cow::Borrowed(raster)),
                     Opened::ForShaders(image) => {
                         let lowered =
                             shaders.and_then(|shaders| shaders.lower(image, region, &mut self.task));
                         let Some((pixels, verdict)) = lowered else { return Ok(Lowered::NotForShaders) };
                         verdicts.push(verdict);
-                        pixels
+                        Located::OnDevice(pixels)
                     }
                 });
             }

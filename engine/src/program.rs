@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use crate::{
     EngineError, Fusion,
     gpu::{Gpu, Kernel},
-    render::{Schedule, Variant},
+    render::{Schedule, Strategy, Variant},
 };
 
 /// Enough draws to meet all but the rarest combinations of steps.
@@ -19,7 +19,7 @@ const TRIAL_SIZES: [Size; 2] = [Size { width: 500, height: 375 }, Size { width: 
 pub struct Program {
     plan: Plan,
     pub(crate) delivery: Delivery,
-    pub(crate) fusion: Fusion,
+    pub(crate) strategy: Strategy,
     kernels: RwLock<HashMap<Variant, Arc<Kernel>>>,
 }
 
@@ -34,7 +34,7 @@ pub struct Explanation {
 
 /// It needs no device.
 pub fn explain(plan: Plan, delivery: Delivery, fusion: Fusion) -> Explanation {
-    let program = Program::new(plan, delivery, fusion);
+    let program = Program::new(plan, delivery, Strategy { fusion, resamples_on_host: false });
     let sources =
         program.likely_variants().into_iter().map(|variant| variant.source(program.plan.routines()));
     Explanation {
@@ -47,8 +47,8 @@ pub fn explain(plan: Plan, delivery: Delivery, fusion: Fusion) -> Explanation {
 }
 
 impl Program {
-    pub(crate) fn new(plan: Plan, delivery: Delivery, fusion: Fusion) -> Self {
-        Self { plan, delivery, fusion, kernels: RwLock::default() }
+    pub(crate) fn new(plan: Plan, delivery: Delivery, strategy: Strategy) -> Self {
+        Self { plan, delivery, strategy, kernels: RwLock::default() }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -95,6 +95,6 @@ impl Program {
         let sources: Vec<_> = (0..=self.plan.mixes_samples().into()).map(source).collect();
         let trace = self.plan.trace(&sources, sources[0].key, self.delivery).ok()?;
         let stored = vec![(size, Orientation::NoTransforms); sources.len()];
-        Some(look(&Schedule::new(&trace, self.plan.routines(), &stored, self.fusion).ok()?))
+        Some(look(&Schedule::new(&trace, self.plan.routines(), &stored, self.strategy).ok()?))
     }
 }

@@ -1,12 +1,17 @@
 //! The engine's host threads.
 
-use std::thread::{self, JoinHandle};
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
 
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 /// A pool that is joined when dropped: drivers crash if a process exits while threads are inside them.
 pub(crate) struct Threads {
     pool: ThreadPool,
+    /// Each piece of work holds a clone until it ends.
+    ticket: Arc<()>,
     /// Fields drop in order, so the pool has told its threads to stop by then.
     _joiner: Joiner,
 }
@@ -24,12 +29,21 @@ impl Threads {
                 Ok(())
             })
             .build()?;
-        Ok(Self { pool, _joiner: Joiner(handles) })
+        Ok(Self { pool, ticket: Arc::default(), _joiner: Joiner(handles) })
     }
 
     /// Work starts in the order of these calls.
     pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
-        self.pool.spawn(work);
+        let ticket = self.ticket.clone();
+        self.pool.spawn(move || {
+            work();
+            drop(ticket);
+        });
+    }
+
+    /// The pieces of work that are queued or running.
+    pub fn unfinished(&self) -> usize {
+        Arc::strong_count(&self.ticket) - 1
     }
 }
 

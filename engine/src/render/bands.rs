@@ -50,6 +50,10 @@ fn run(
     stage: &Stage,
     images: &[Option<Cow<Raster>>],
 ) -> Result<Raster, Failure> {
+    let raster_of = |view: View| images[view.image].as_deref().expect("an image stays until its last use");
+    if let Some(pass) = stage.host_pass() {
+        return Ok(pass.run_on_host(raster_of(stage.source), stage.source));
+    }
     let across = match &stage.reader {
         Reader::Resample(pass) => 1 - pass.axis,
         _ => Y,
@@ -84,7 +88,7 @@ fn run(
         let extent = [band[X].len(), band[Y].len()];
         let mut task = Task::default();
         let mut locate = |task: &mut Task, view: View| {
-            let raster = images[view.image].as_ref().expect("an image stays until its last use");
+            let raster = raster_of(view);
             raster.upload(view.of(raster.surface()), task)
         };
         let address = task.output(stage.storage.words(extent));

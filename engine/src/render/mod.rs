@@ -7,6 +7,7 @@
 mod bands;
 mod calls;
 mod emit;
+mod host_pass;
 mod raster;
 mod recent_weights;
 mod route;
@@ -19,7 +20,7 @@ mod weights;
 pub(crate) use emit::Variant;
 pub(crate) use raster::Raster;
 pub use schedule::Fusion;
-pub(crate) use schedule::Schedule;
+pub(crate) use schedule::{Located, Schedule, Strategy};
 pub(crate) use stage::Kernels;
 pub(crate) use storage::{Storage, TensorPlace};
 pub(crate) use surface::{OnDevice, Span, Surface, Turn, Window};

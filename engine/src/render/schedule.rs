@@ -1,11 +1,13 @@
 //! Fuses a trace's nodes into stages. Work is put off for as long as it can join the stage that comes next.
 
+use std::borrow::Cow;
+
 use feedmill_pipeline::{Action, Call, DType, Family, NodeId, Op, Routine, Size, Trace, TracedOutput};
 use image::metadata::Orientation;
 
 use super::{
-    Kernels, OnDevice, Span, Storage, TensorPlace, Variant, Window, X, Y,
-    route::{Placement, Route},
+    Kernels, OnDevice, Raster, Span, Storage, TensorPlace, Variant, Window, X, Y,
+    route::{Arithmetic, Placement, Route},
     stage::{MOST_TAPS_PER_THREAD, Reader, Stage, Step, TABLE_EXTENT},
     surface::{Turn, View, extent},
 };
@@ -20,6 +22,20 @@ pub enum Fusion {
     On,
     /// Each step's result is written to memory in its declared format, which shows what each costs.
     Off,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Strategy {
+    pub fusion: Fusion,
+    /// Whether the host runs the 8-bit passes that come first. All images must then be decoded there.
+    pub resamples_on_host: bool,
+}
+
+/// Where an image's pixels are.
+pub(crate) enum Located<'a> {
+    /// Only the region that is needed.
+    OnDevice(OnDevice),
+    OnHost(Cow<'a, Raster>),
 }
 
 /// The images are numbered: first the decoded ones, then one for each stage.
@@ -58,6 +74,7 @@ impl Pending<'_> {
 
 struct Scheduler<'a> {
     trace: &'a Trace,
+    resamples_on_host: bool,
     schedule: Schedule<'a>,
     /// For each node, its value, and how many more times that is needed.
     values: Vec<Option<Pending<'a>>>,
@@ -70,7 +87,7 @@ impl<'a> Schedule<'a> {
         trace: &'a Trace,
         routines: &'a [Routine],
         sources: &[(Size, Orientation)],
-        fusion: Fusion,
+        Strategy { fusion, resamples_on_host }: Strategy,
     ) -> Result<Self, DecodeError> {
         let outputs = trace.outputs.iter().flatten().filter_map(|output| match *output {
             TracedOutput::Image { node, format } => Some((node, format)),
@@ -85,7 +102,8 @@ impl<'a> Schedule<'a> {
         }
 
         let schedule = Self { stages: Vec::new(), regions: vec![Window::default(); sources.len()], routines };
-        let mut scheduler = Scheduler { trace, schedule, values: vec![None; trace.nodes.len()], uses };
+        let mut scheduler =
+            Scheduler { trace, resamples_on_host, schedule, values: vec![None; trace.nodes.len()], uses };
         for (id, node) in trace.nodes.iter().enumerate() {
             if scheduler.uses[id] == 0 {
                 continue;
@@ -134,26 +152,42 @@ impl<'a> Schedule<'a> {
         self.stages.iter().map(|stage| stage.describe(self.routines)).collect()
     }
 
-    /// Adds all stages to the task, and tells where the trace's image outputs will be. `images` holds the regions.
+    /// Adds all stages to the task, and tells where the trace's image outputs will be.
     pub fn lower(
         &self,
-        mut images: Vec<OnDevice>,
+        mut images: Vec<Located>,
         kernels: &Kernels,
         task: &mut Task,
     ) -> Result<Vec<TensorPlace>, EngineError> {
-        for (image, region) in images.iter_mut().zip(&self.regions) {
-            image.surface = image.surface.window(region.map(|span| Span::of(0).shifted(-span.start)));
+        // The host's stages read nothing from the device, so they can all come first.
+        let mut rasters = Vec::new();
+        for stage in &self.stages {
+            rasters.push(stage.host_pass().map(|pass| {
+                let source = match stage.source.image.checked_sub(images.len()) {
+                    Some(earlier) => Option::as_ref(&rasters[earlier]),
+                    None => images[stage.source.image].raster(),
+                };
+                pass.run_on_host(source.expect("its source is on the host"), stage.source)
+            }));
         }
         let mut places = Vec::new();
-        for stage in &self.stages {
+        let mut regions = self.regions.clone();
+        for (stage, raster) in self.stages.iter().zip(rasters) {
+            regions.push(stage.whole());
+            if let Some(raster) = raster {
+                images.push(Located::OnHost(Cow::Owned(raster)));
+                continue;
+            }
             let result =
                 if stage.is_output { task.output(stage.words()) } else { task.scratch(stage.words()) };
-            let mut locate = |_: &mut Task, view: View| OnDevice {
-                surface: view.of(images[view.image].surface),
-                ..images[view.image]
+            let mut locate = |task: &mut Task, view: View| {
+                let region = regions[view.image];
+                let image = images[view.image].on_device(region, task);
+                let whole = image.surface.window(region.map(|span| Span::of(0).shifted(-span.start)));
+                OnDevice { surface: view.of(whole), ..image }
             };
             stage.lower(task, kernels, &mut locate, stage.whole(), result)?;
-            images.push(OnDevice::dense(result, stage.extent));
+            images.push(Located::OnDevice(OnDevice::dense(result, stage.extent)));
             places.extend(stage.is_output.then(|| stage.storage.place(result.output_byte(), stage.extent)));
         }
         Ok(places)
@@ -177,6 +211,7 @@ impl<'a> Schedule<'a> {
             storage,
             depth,
             is_output: false,
+            is_on_host: false,
         });
         self.stages.last_mut().expect("it was just added")
     }
@@ -185,10 +220,30 @@ impl<'a> Schedule<'a> {
         view.image.checked_sub(self.regions.len()).map_or(0, |stage| self.stages[stage].depth + 1)
     }
 
+    fn is_decoded_or_on_host(&self, view: View) -> bool {
+        view.image.checked_sub(self.regions.len()).is_none_or(|stage| self.stages[stage].is_on_host)
+    }
+
     /// The result of the latest stage.
     fn latest(&self) -> View {
         let stage = self.stages.last().expect("there is one");
         View::whole(self.regions.len() + self.stages.len() - 1, stage.extent, stage.storage, Turn::default())
+    }
+}
+
+impl Located<'_> {
+    fn raster(&self) -> Option<&Raster> {
+        if let Self::OnHost(raster) = self { Some(raster) } else { None }
+    }
+
+    /// Uploads `region` when a kernel first needs it.
+    fn on_device(&mut self, region: Window, task: &mut Task) -> OnDevice {
+        let image = match self {
+            Self::OnDevice(image) => *image,
+            Self::OnHost(raster) => raster.upload(raster.surface().window(region), task),
+        };
+        *self = Self::OnDevice(image);
+        image
     }
 }
 
@@ -276,11 +331,15 @@ impl<'a> Scheduler<'a> {
             (source, placement) = (source.narrowed(X, window[X]).narrowed(Y, window[Y]), Some(placed));
             let count = passes.len();
             for (index, pass) in passes.into_iter().enumerate() {
-                if index + 1 == count && (steps.is_empty() || pass.weights.taps < MOST_TAPS_PER_THREAD) {
+                let is_on_host = self.resamples_on_host
+                    && pass.arithmetic == Arithmetic::FixedPoint
+                    && schedule.is_decoded_or_on_host(source);
+                let can_fuse = !is_on_host && (steps.is_empty() || pass.weights.taps < MOST_TAPS_PER_THREAD);
+                if index + 1 == count && can_fuse {
                     reader = Reader::Resample(pass);
                 } else {
                     let (extent, storage) = (pass.extent, Storage::working(pass.arithmetic.result()));
-                    schedule.add(source, Reader::Resample(pass), extent, storage);
+                    schedule.add(source, Reader::Resample(pass), extent, storage).is_on_host = is_on_host;
                     source = schedule.latest();
                 }
             }

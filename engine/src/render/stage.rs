@@ -59,6 +59,8 @@ pub(super) struct Stage<'a> {
     /// How many stages lie on the longest way to it.
     pub depth: u32,
     pub is_output: bool,
+    /// Such a stage is a pass and nothing more.
+    pub is_on_host: bool,
 }
 
 impl Stage<'_> {
@@ -74,6 +76,13 @@ impl Stage<'_> {
         self.extent.map(Span::of)
     }
 
+    pub fn host_pass(&self) -> Option<&Pass> {
+        match &self.reader {
+            Reader::Resample(pass) if self.is_on_host => Some(pass),
+            _ => None,
+        }
+    }
+
     /// The kernels that it runs, in order.
     pub fn variants(&self) -> impl Iterator<Item = Variant> {
         let (source, target) = (self.source.storage, self.storage);
@@ -81,6 +90,7 @@ impl Stage<'_> {
             [None, Some(Variant::Render { source, reading, has_calls: !self.steps.is_empty(), target })]
         };
         let variants = match &self.reader {
+            _ if self.is_on_host => [None, None],
             Reader::Copy if self.copies_rows() => render(Reading::CopyRows),
             Reader::Copy => render(Reading::Copy),
             Reader::Resample(pass) => render(Reading::Resample(pass.arithmetic)),

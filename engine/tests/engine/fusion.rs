@@ -94,6 +94,7 @@ fn assert_fusion_changes_nothing(plan: &Plan, files: &[Bytes], shown: &Value) {
     let [fused, unfused] = [Fusion::On, Fusion::Off].map(|fusion| {
         start_program(&LIBRARIES, LIBRARIES.program_with(plan.clone(), Delivery::Declared, fusion), files)()
     });
+    assert!(run(&DEFAULTS, plan, files) == fused, "{shown}");
     for (index, (fused, unfused)) in fused.into_iter().zip(unfused).enumerate() {
         assert_eq!(difference(&fused.unwrap(), &unfused.unwrap()), 0, "sample {index} under {shown}");
     }

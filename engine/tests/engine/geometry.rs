@@ -29,7 +29,7 @@ fn hundreds_of_random_crops_of_photos_equal_pillows() {
         {"op": "decode"}, {"op": "random_resized_crop", "size": 224}, {"op": "flip", "horizontal": {"coin": 0.5}},
     ]));
     let mut pillow = Pillow::start();
-    assert_matches_pillow(&LIBRARIES, &mut pillow, &train, &[&photos[..]; 3].concat());
+    assert_matches_pillow(&DEFAULTS, &mut pillow, &train, &[&photos[..]; 3].concat());
     assert_matches_pillow(&SHADERS, &mut pillow, &train, &photos);
 }
 
@@ -68,7 +68,10 @@ fn any_chain_of_steps_equals_pillows_on_any_orientation() {
             oriented(&jpeg(size, 90, Subsamp::Sub2x2), dice.roll(1..=8) as u8)
         };
         let files: Vec<_> = (0..4).map(random_jpeg).collect();
-        assert_matches_pillow([&SHADERS, &LIBRARIES][case % 2], &mut pillow, &plan(steps.into()), &files);
+        let plan = plan(steps.into());
+        for engine in [[&SHADERS, &LIBRARIES][case % 2], &DEFAULTS] {
+            assert_matches_pillow(engine, &mut pillow, &plan, &files);
+        }
     }
 }
 

@@ -22,6 +22,8 @@ use turbojpeg::{Image, PixelFormat, Subsamp};
 /// Shared engines, for tests that do not read the counters.
 pub static SHADERS: LazyLock<Engine> = LazyLock::new(|| engine(JpegDecoder::Shader));
 pub static LIBRARIES: LazyLock<Engine> = LazyLock::new(|| engine(JpegDecoder::Cpu));
+/// On a CPU adapter, this one resizes on the host.
+pub static DEFAULTS: LazyLock<Engine> = LazyLock::new(|| engine(JpegDecoder::Auto));
 
 pub fn engine(jpeg_decoder: JpegDecoder) -> Engine {
     Engine::new(EngineOptions { jpeg_decoder, ..EngineOptions::default() }).unwrap()
