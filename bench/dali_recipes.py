@@ -1,15 +1,13 @@
-"""examples/deit.json and examples/simclr.json in DALI. Where DALI has no twin of a step, it gets a cheaper one."""
+"""The recipes of examples/ in DALI. Where DALI has no twin of a step, it gets a cheaper one."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from nvidia.dali import fn, types
 from nvidia.dali.auto_aug import augmentations as changes
 from nvidia.dali.auto_aug.rand_augment import apply_rand_augment
-from peers import SIZE, DaliSetting, dali_batches, dali_normalize
-from timm.data import Mixup
-from timm.data.random_erasing import RandomErasing
+from rows import MEAN, SIZE, STD
 
 # timm's fifteen, with the ranges of its "inc1".
 TIMM_CHANGES = [
@@ -31,6 +29,22 @@ TIMM_CHANGES = [
 ]
 
 
+def normalize(images: Any, dtype: Any = types.FLOAT16, **options: Any) -> Any:
+    mean, std = ([255 * value for value in values] for values in (MEAN, STD))
+    return fn.crop_mirror_normalize(images, mean=mean, std=std, dtype=dtype, **options)
+
+
+def train(files: Any, labels: Any, decoder: dict[str, Any], size: int = SIZE) -> tuple[Any, ...]:
+    """With the decoder that decodes only the crop."""
+    images = fn.resize(fn.decoders.image_random_crop(files, **decoder), size=[size, size])
+    return normalize(images, mirror=fn.random.coin_flip()), labels
+
+
+def validate(files: Any, labels: Any, decoder: dict[str, Any]) -> tuple[Any, ...]:
+    images = fn.resize(fn.decoders.image(files, **decoder), resize_shorter=256)
+    return normalize(images, types.FLOAT, crop=[SIZE, SIZE]), labels
+
+
 def deit(files: Any, labels: Any, decoder: dict[str, Any]) -> tuple[Any, ...]:
     """Up to the normalisation. DALI's warps are linear at best, and its magnitudes have no noise."""
     images = fn.decoders.image_random_crop(files, **decoder)
@@ -38,15 +52,7 @@ def deit(files: Any, labels: Any, decoder: dict[str, Any]) -> tuple[Any, ...]:
     for _ in range(2):
         if fn.random.coin_flip(dtype=types.BOOL):
             images = apply_rand_augment(TIMM_CHANGES, images, n=1, m=9, num_magnitude_bins=11)
-    return dali_normalize(images, mirror=fn.random.coin_flip()), labels
-
-
-def whole_deit_batches(data: Path, batch_size: int, setting: DaliSetting) -> Iterator[tuple[Any, Any]]:
-    """DALI has neither random erasing nor MixUp, so timm does them on DALI's device, as in its own training."""
-    erase = RandomErasing(0.25, mode="pixel", device="cuda" if setting.on_gpu else "cpu")
-    mix = Mixup(mixup_alpha=0.8, cutmix_alpha=1.0, label_smoothing=0.1, num_classes=1000)
-    for images, labels in dali_batches(data, batch_size, setting, deit):
-        yield mix(erase(images), labels.to(images.device, non_blocking=True))
+    return normalize(images, mirror=fn.random.coin_flip()), labels
 
 
 def simclr(files: Any, labels: Any, decoder: dict[str, Any]) -> tuple[Any, ...]:
@@ -69,3 +75,14 @@ def simclr_view(photos: Any) -> Any:
     if fn.random.coin_flip(dtype=types.BOOL):
         images = fn.gaussian_blur(images, sigma=fn.random.uniform(range=[0.1, 2.0]))
     return fn.crop_mirror_normalize(images, mirror=fn.random.coin_flip(), std=255.0, dtype=types.FLOAT16)
+
+
+# Each takes the encoded files, their labels and the decoder's options, and gives a pipeline's outputs.
+RECIPES: dict[str, Callable[[Any, Any, dict[str, Any]], tuple[Any, ...]]] = {
+    "train": train,
+    "train-u8": train,
+    "train-32": partial(train, size=32),
+    "val": validate,
+    "deit": deit,
+    "simclr": simclr,
+}

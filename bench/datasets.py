@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from torchvision.datasets import ImageFolder  # type: ignore[import-untyped]
+from torchvision.datasets import ImageFolder
 
 CLASSES = 1000
 RUNS = 3

@@ -1,43 +1,25 @@
-"""What the benchmarks share: their files, a cluster of separate processes, and the method of timing."""
+"""What the benchmarks share: a cluster of separate processes, and the method of timing."""
 
+import math
 import os
-import shutil
-import statistics
 import subprocess
+import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
-FILES = 20_000
-CLASSES = 100
+CORES = len(os.sched_getaffinity(0))
 RUNS = 3
 SECONDS = 10.0
 WARM_UP_SECONDS = 1.0
+START_SECONDS = 60
 
-
-def copy_photos(photos: Path, folder: Path, files: int = FILES) -> Path:
-    """Fills class folders with separate copies of the photos, which leaves them in the page cache."""
-    originals = sorted(path for path in photos.rglob("*") if path.is_file())
-    for index in range(files):
-        copy = folder / f"class_{index % CLASSES:03}" / f"{index:06}.jpg"
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(originals[index % len(originals)], copy)
-    return folder
-
-
-@dataclass(frozen=True)
-class Cluster:
-    address: str
-    coordinator_pid: int
-    worker_pid: int
-
-    def worker_host_bytes(self) -> int:
-        """The worker's peak resident memory."""
-        status = Path(f"/proc/{self.worker_pid}/status").read_text()
-        return 1024 * int(status.split("VmHWM:")[1].split()[0])
+Result = dict[str, Any]
+"""A measurement, with the keys of `feedmill bench --json`."""
 
 
 @dataclass(frozen=True)
@@ -45,80 +27,101 @@ class Server:
     pid: int
     address: str
     metrics: str
+    is_up: Callable[[], bool]
 
 
 @contextmanager
-def server(command: Sequence[str], data: Path | str) -> Iterator[Server]:
+def server(
+    command: Sequence[str], data: Path | str, variables: Mapping[str, str] | None = None
+) -> Iterator[Server]:
     """Starts a coordinator or a worker on free loopback ports."""
-    flags = ["--listen=127.0.0.1:0", "--data-root", str(data), "--log=warn"]
-    with subprocess.Popen([*command, *flags], stdout=subprocess.PIPE, text=True) as process:
+    command = [*command, "--listen=127.0.0.1:0", "--data-root", str(data), "--log=warn"]
+    environment = {**os.environ, **(variables or {})}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        patience = threading.Timer(START_SECONDS, process.kill)
+        patience.start()
         try:
-            assert process.stdout is not None
-            ports: dict[str, str] = {}
-            while "listening" not in ports:
-                what, _, address = process.stdout.readline().split()
+            ports = {}
+            for line in process.stdout or ():
+                what, _, address = line.strip().partition(" on ")
                 ports[what] = address
-            yield Server(process.pid, ports["listening"], ports.get("metrics", ""))
+                if what == "listening":
+                    break
+            else:
+                raise RuntimeError(f"{' '.join(command)} did not start; it says why on standard error")
+            patience.cancel()
+            yield Server(process.pid, address, ports.get("metrics", ""), lambda: process.poll() is None)
         finally:
+            patience.cancel()
             process.kill()
 
 
-@contextmanager
-def cluster(data: Path | str, program: Sequence[str] = ("feedmill",)) -> Iterator[Cluster]:
-    """Starts a coordinator and a worker on free loopback ports."""
-    with (
-        server([*program, "coordinator"], data) as coordinator,
-        server([*program, "worker", "--coordinator", coordinator.address], data) as worker,
-    ):
-        yield Cluster(coordinator.address, coordinator.pid, worker.pid)
-
-
-def gpu_bytes_in_use() -> int:
-    """The memory that all processes hold on the first NVIDIA card."""
-    query = ["nvidia-smi", "--id=0", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
-    return int(subprocess.check_output(query)) << 20
-
-
-def busy_core_seconds() -> float:
-    """The time that the machine's cores have worked, the kernel's share included."""
-    user, nice, system, _idle, _wait, irq, soft_irq = map(int, Path("/proc/stat").read_text().split()[1:8])
-    return (user + nice + system + irq + soft_irq) / os.sysconf("SC_CLK_TCK")
-
-
 @dataclass(frozen=True)
-class Rate:
-    """Images per second in each run, and the cores that the whole machine used meanwhile."""
-
-    runs: list[float]
-    cores: float
+class Cluster:
+    coordinator: Server
+    worker: Server
 
     @property
-    def median(self) -> float:
-        return statistics.median(self.runs)
+    def address(self) -> str:
+        return self.coordinator.address
 
-    def __str__(self) -> str:
-        runs = ", ".join(f"{run:,.0f}" for run in self.runs)
-        return f"{self.median:,.0f} images/s on {self.cores:.1f} cores (runs: {runs})"
+
+@contextmanager
+def cluster(
+    data: Path | str, program: Sequence[str] = ("feedmill",), variables: Mapping[str, str] | None = None
+) -> Iterator[Cluster]:
+    """A coordinator, and a worker that keeps no batch for reuse."""
+    with server([*program, "coordinator"], data, variables) as coordinator:
+        command = [*program, "worker", "--batch-cache=0", "--coordinator", coordinator.address]
+        with server(command, data, variables) as worker:
+            yield Cluster(coordinator, worker)
 
 
 def measure(
     batch_sizes: Iterable[int],
-    seconds: float = SECONDS,
-    runs: int = RUNS,
+    seconds: float,
+    runs: int,
     synchronize: Callable[[], None] = lambda: None,
-) -> Rate:
-    """Times an endless iterable that takes a batch at each step and yields its number of images."""
-    batches = iter(batch_sizes)
+    stride: int = 1,
+    prefetch: int = 0,
+) -> Result:
+    """Times an endless iterable that takes a batch at each step and yields its number of images.
+
+    Its first step should open the loader. Where batches come in bursts of `stride`, runs are whole bursts.
+    So do the `prefetch` images that a loader asks for at its start, which the warm-up therefore takes.
+    """
+    batches, waits, taken = iter(batch_sizes), [], 0
 
     def run(duration: float) -> float:
+        nonlocal taken
         images, started = 0, time.perf_counter()
         while time.perf_counter() - started < duration:
-            images += next(batches)
+            for _ in range(stride):
+                asked = time.perf_counter()
+                images += next(batches)
+                waits.append(time.perf_counter() - asked)
         synchronize()
+        taken += images
         return images / (time.perf_counter() - started)
 
+    opened = time.perf_counter()
     next(batches)
-    run(min(seconds, WARM_UP_SECONDS))
-    busy, started = busy_core_seconds(), time.perf_counter()
+    synchronize()
+    first_batch = time.perf_counter() - opened
+    run(min(seconds / 3, WARM_UP_SECONDS))
+    while taken < prefetch and time.perf_counter() < opened + first_batch + 2 * seconds:
+        run(0.01)
+    waits.clear()
+    started_at = time.time()
     rates = [run(seconds) for _ in range(runs)]
-    return Rate(rates, (busy_core_seconds() - busy) / (time.perf_counter() - started))
+    ended_at = time.time()
+    waits.sort()
+    return {
+        "samples_per_second": sorted(rates)[(runs - 1) // 2],
+        "runs": rates,
+        "first_batch_seconds": first_batch,
+        "median_wait_seconds": waits[math.ceil(len(waits) * 0.5) - 1],
+        "p99_wait_seconds": waits[math.ceil(len(waits) * 0.99) - 1],
+        "started_at": started_at,
+        "ended_at": ended_at,
+    }

@@ -26,7 +26,8 @@ from typing import Any
 from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
-from harness import FILES, REPOSITORY, RUNS, SECONDS, Server, cluster, copy_photos, server
+from harness import REPOSITORY, RUNS, SECONDS, Server, cluster, server
+from inputs import FILES, copy_photos
 
 PIPELINE = REPOSITORY / "examples/imagenet-train.json"
 

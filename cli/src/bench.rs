@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::Context;
-use feedmill_client::{Batch, Job, Loader, Position, StageTimes, Stats, Tensor};
+use feedmill_client::{Batch, Job, Loader, Options, Position, Prefetch, StageTimes, Stats, Tensor};
 use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
 use indicatif::HumanCount;
 use serde_json::json;
@@ -31,6 +31,9 @@ pub(crate) struct Args {
     /// How many timed runs to take the median of
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
+    /// How many samples to work ahead
+    #[arg(long, value_name = "N", default_value_t = Prefetch::default().samples)]
+    prefetch: usize,
     /// Do not prepare a batch of each run again on this machine, which may not see the dataset
     #[arg(long)]
     no_check: bool,
@@ -54,7 +57,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let job = args.job.read()?;
     let cluster = args.cluster.start().await?;
     let opened = Instant::now();
-    let mut loader = open(job.clone(), cluster.options.clone()).await?;
+    let prefetch = Prefetch { samples: args.prefetch, ..Prefetch::default() };
+    let mut loader = open(job.clone(), Options { prefetch, ..cluster.options.clone() }).await?;
     anyhow::ensure!(loader.info().batches_per_epoch > 0, "an epoch has no batches; lower the batch size");
 
     let bar = terminal::bar("timing", args.runs.into());
