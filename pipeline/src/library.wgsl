@@ -12,9 +12,16 @@ fn luma(rgb: vec3f, white: f32) -> f32 {
     return select(dot(rgb, vec3f(0.299, 0.587, 0.114)), levels, white > 1.0);
 }
 
+// `base + factor * distance` with Pillow's rounding: halves go up. The `max` changes no result, but keeps drivers from
+// fusing the product with the sum, which Pillow rounds apart.
+fn scaled_from(base: vec3f, distance: vec3f, factor: f32, white: f32) -> vec3f {
+    let sum = base + max(factor * distance, vec3f(-1e9));
+    return select(sum, floor(sum + 0.5), white > 1.0);
+}
+
 // Pillow's ImageEnhance: from `base` towards and past `rgb`.
 fn enhance(base: vec3f, rgb: vec3f, factor: f32, white: f32) -> vec3f {
-    return clamp(truncated(base + factor * (rgb - base), white), vec3f(0.0), vec3f(white));
+    return clamp(scaled_from(base, rgb - base, factor, white), vec3f(0.0), vec3f(white));
 }
 
 // Hue in turns, saturation from 0 to 1, and the largest channel.

@@ -5,7 +5,7 @@
 
 use naga::{
     Block, Span, Statement,
-    valid::{Capabilities, ValidationFlags, Validator},
+    valid::{Capabilities, FunctionError, ValidationError, ValidationFlags, Validator},
 };
 
 use crate::{LIBRARY, Routine, error::Problem, limits};
@@ -83,6 +83,16 @@ fn compile(routine: &Routine) -> Result<(), Problem> {
         ));
     }
     Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).map_err(|error| {
+        if let ValidationError::Function {
+            source: FunctionError::InvalidReturnType { expression: None, .. },
+            ..
+        } = error.as_inner()
+        {
+            return Problem::new(
+                "code can end without returning a pixel",
+                "end each path with, say, return rgb;",
+            );
+        }
         let causes =
             std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| cause.source());
         refuse(

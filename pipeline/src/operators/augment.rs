@@ -14,8 +14,7 @@ use crate::{
     types::Type,
 };
 
-const TORCHVISION: &str =
-    "torchvision's class of that name: the same distribution, and each change as its own operator.";
+const TORCHVISION: &str = "torchvision's class of that name on a PIL image: the same distribution, and with nearest exactly its pixels.";
 const BINS: Param =
     Param::integer("bins", "How many magnitudes there are.").within(2.0, 1000.0).default(&[31.0]);
 const COUNT: Param = Param::integer("count", "How many changes to draw.").within(0.0, 32.0).default(&[2.0]);
@@ -38,6 +37,23 @@ const CHANGES: [Change; 14] = [
     Sharpness,
 ];
 
+/// One of the magnitudes from 0 to `last`.
+#[derive(Clone, Copy)]
+struct Level {
+    bin: f64,
+    last: f64,
+}
+
+impl Level {
+    /// As torch's `linspace` has it in f32, whose last bit decides amounts that are nearly whole.
+    fn between(self, start: f64, end: f64) -> f64 {
+        let step = (end as f32 - start as f32) / self.last as f32;
+        let (steps, from) =
+            if 2.0 * self.bin < self.last { (self.bin, start) } else { (self.bin - self.last, end) };
+        step.mul_add(steps as f32, from as f32).into()
+    }
+}
+
 /// The strongest amounts in one of torchvision's tables.
 struct Space {
     shear: f64,
@@ -46,29 +62,38 @@ struct Space {
     enhance: f64,
     most_bits: f64,
     dropped_bits: f64,
+    /// One of the warps' choices.
+    border: f64,
 }
 
 impl Space {
     fn usual(canvas: &Canvas) -> Self {
         let translate = canvas.sides().map(|side| 150.0 / 331.0 * side);
-        Self { shear: 0.3, translate, degrees: 30.0, enhance: 0.9, most_bits: 8.0, dropped_bits: 4.0 }
+        Self {
+            shear: 0.3,
+            translate,
+            degrees: 30.0,
+            enhance: 0.9,
+            most_bits: 8.0,
+            dropped_bits: 4.0,
+            border: 0.0,
+        }
     }
 
-    /// Applies a change at `level`, from 0 to 1, with a random sign where it has one.
-    fn apply(&self, change: Change, level: f64, args: &Args, draws: &mut Draws, canvas: &mut Canvas) {
+    /// Applies a change, with a random sign where it has one.
+    fn apply(&self, change: Change, level: Level, args: &Args, draws: &mut Draws, canvas: &mut Canvas) {
         let sign = draws.pick(&[-1.0, 1.0]);
-        // The tables hold f32, which decides a translation that is nearly whole.
-        let signed = |most: f64| sign * f64::from((most * level) as f32);
+        let signed = |most: f64| sign * level.between(0.0, most);
         let amount = match change {
             ShearX | ShearY => signed(self.shear),
             TranslateX => signed(self.translate[0]).trunc(),
             TranslateY => signed(self.translate[1]).trunc(),
             Rotate => signed(self.degrees),
-            Posterize => self.most_bits - f64::from(((level * self.dropped_bits) as f32).round_ties_even()),
-            Solarize => f64::from((255.0 * (1.0 - level)) as f32),
+            Posterize => self.most_bits - (level.bin * self.dropped_bits / level.last).round_ties_even(),
+            Solarize => level.between(255.0, 0.0),
             _ => 1.0 + signed(self.enhance),
         };
-        change.apply(canvas, amount, reading(args, args.number("filter")));
+        change.apply(canvas, amount, Reading { border: self.border, ..reading(args, args.number("filter")) });
     }
 }
 
@@ -94,7 +119,8 @@ pub const RAND_AUGMENT: Operator =
         })
         .trace(&SHADERS, |args, canvas| {
             let (space, mut draws) = (Space::usual(canvas), args.draws(""));
-            let level = (args.number("magnitude") / (args.number("bins") - 1.0)).min(1.0);
+            let last = args.number("bins") - 1.0;
+            let level = Level { bin: args.number("magnitude").min(last), last };
             for _ in 0..args.number("count") as u32 {
                 space.apply(draws.pick(&CHANGES), level, args, &mut draws, canvas);
             }
@@ -115,9 +141,10 @@ pub const TRIVIAL_AUGMENT: Operator = Operator::new(
         enhance: 0.99,
         most_bits: 8.0,
         dropped_bits: 6.0,
+        border: 0.0,
     };
     let (mut draws, last) = (args.draws(""), args.number("bins") - 1.0);
-    let level = draws.integer(0, last as i64) as f64 / last;
+    let level = Level { bin: draws.integer(0, last as i64) as f64, last };
     wide.apply(draws.pick(&CHANGES), level, args, &mut draws, canvas);
 });
 
@@ -135,7 +162,7 @@ pub const AUTO_AUGMENT: Operator =
                 draws.pick(args.choice("policy", &[policies::IMAGENET, policies::CIFAR10, policies::SVHN]))
             {
                 if draws.coin(probability) {
-                    space.apply(change, f64::from(magnitude) / 9.0, args, &mut draws, canvas);
+                    space.apply(change, Level { bin: magnitude.into(), last: 9.0 }, args, &mut draws, canvas);
                 }
             }
         });
@@ -156,42 +183,47 @@ const AUGMIX_SHADERS: [Shader; SHADERS.len() + 3] = {
     all
 };
 
-pub const AUGMIX: Operator =
-    Operator::new("augmix", "Blends the image with several chains of random changes.", TORCHVISION)
-        .params(&[
-            Param::integer("severity", "The strongest magnitude.").within(1.0, 10.0).default(&[3.0]),
-            Param::integer("width", "How many chains.").within(1.0, 16.0).default(&[3.0]),
-            Param::integer("depth", "Changes in a chain. From 1 to 3 at random if left out.")
-                .within(1.0, 16.0)
-                .optional(),
-            Param::number("alpha", "The concentration of the weights.").within(1e-3, 1e6).default(&[1.0]),
-            Param::flag("all_ops", "Also change brightness, colour, contrast and sharpness.").default(&[1.0]),
-            FILTER.default_choice("linear"),
-            FILL,
-        ])
-        .needs_levels()
-        .trace(&AUGMIX_SHADERS, |args, canvas| {
-            let space = Space {
-                translate: canvas.sides().map(|side| side / 3.0),
-                most_bits: 4.0,
-                ..Space::usual(canvas)
-            };
-            let changes = if args.flag("all_ops") { &CHANGES[1..] } else { &CHANGES[1..10] };
-            let (mut draws, alpha) = (args.draws(""), args.number("alpha"));
-            let kept = draws.beta(alpha, alpha);
-            let original = canvas.value.clone();
-            canvas.call(&WEIGH, &[kept]);
-            for weight in draws.dirichlet(&vec![alpha; args.number("width") as usize]) {
-                let sum = std::mem::replace(&mut canvas.value, original.clone());
-                for _ in 0..args.optional("depth").map_or_else(|| draws.integer(1, 3), |depth| depth as i64) {
-                    let level = draws.integer(0, args.number("severity") as i64 - 1) as f64 / 9.0;
-                    space.apply(draws.pick(changes), level, args, &mut draws, canvas);
-                }
-                let chain = std::mem::replace(&mut canvas.value, sum);
-                canvas.mix(&ADD, &chain, &[weight * (1.0 - kept)]);
-            }
-            canvas.call(&TRUNCATE, &[]);
-        });
+pub const AUGMIX: Operator = Operator::new(
+    "augmix",
+    "Blends the image with several chains of random changes.",
+    "torchvision's AugMix: the same distribution, and each change within 2 levels.",
+)
+.params(&[
+    Param::integer("severity", "The strongest magnitude.").within(1.0, 10.0).default(&[3.0]),
+    Param::integer("width", "How many chains.").within(1.0, 16.0).default(&[3.0]),
+    Param::integer("depth", "Changes in a chain. From 1 to 3 at random if left out.")
+        .within(1.0, 16.0)
+        .optional(),
+    Param::number("alpha", "The concentration of the weights.").within(1e-3, 1e6).default(&[1.0]),
+    Param::flag("all_ops", "Also change brightness, colour, contrast and sharpness.").default(&[1.0]),
+    FILTER.default_choice("linear"),
+    FILL,
+])
+.needs_levels()
+.trace(&AUGMIX_SHADERS, |args, canvas| {
+    let space = Space {
+        translate: canvas.sides().map(|side| side / 3.0),
+        most_bits: 4.0,
+        // torchvision warps a tensor here, and that blends with what lies outside.
+        border: 1.0,
+        ..Space::usual(canvas)
+    };
+    let changes = if args.flag("all_ops") { &CHANGES[1..] } else { &CHANGES[1..10] };
+    let (mut draws, alpha) = (args.draws(""), args.number("alpha"));
+    let kept = draws.beta(alpha, alpha);
+    let original = canvas.value.clone();
+    canvas.call(&WEIGH, &[kept]);
+    for weight in draws.dirichlet(&vec![alpha; args.number("width") as usize]) {
+        let sum = std::mem::replace(&mut canvas.value, original.clone());
+        for _ in 0..args.optional("depth").map_or_else(|| draws.integer(1, 3), |depth| depth as i64) {
+            let level = Level { bin: draws.integer(0, args.number("severity") as i64 - 1) as f64, last: 9.0 };
+            space.apply(draws.pick(changes), level, args, &mut draws, canvas);
+        }
+        let chain = std::mem::replace(&mut canvas.value, sum);
+        canvas.mix(&ADD, &chain, &[weight * (1.0 - kept)]);
+    }
+    canvas.call(&TRUNCATE, &[]);
+});
 
 const TIMM_CHANGES: [Change; 15] = [
     AutoContrast,
@@ -214,7 +246,7 @@ const TIMM_CHANGES: [Change; 15] = [
 pub const TIMM_RAND_AUGMENT: Operator = Operator::new(
     "timm_rand_augment",
     "RandAugment as timm has it. The defaults are its \"rand-m9-mstd0.5-inc1\".",
-    "timm's RandAugment: the same distribution, and each change as its own operator.",
+    "timm's RandAugment: the same distribution, and each change exactly, except that warps are within 1 level.",
 )
 .params(&[
     COUNT,

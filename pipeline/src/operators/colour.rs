@@ -62,7 +62,7 @@ pub const HUE: Operator = Operator::new(
 pub const SATURATION: Operator = Operator::new(
     "saturation",
     "Scales each pixel's distance from its grey.",
-    "torchvision's adjust_saturation, within 1 level.",
+    "torchvision's adjust_saturation: exactly on a PIL image, within 1e-3 on floats.",
 )
 .params(&[FACTOR])
 .code(Family::Pixel, "return enhance(vec3f(luma(rgb, white)), rgb, params.factor, white);");
@@ -74,7 +74,7 @@ const fn jitter(name: &'static str) -> Param {
 pub const COLOR_JITTER: Operator = Operator::new(
     "color_jitter",
     "Changes brightness, contrast, saturation and hue by random amounts, in a random order.",
-    "torchvision's ColorJitter: the same distribution, and each change as its own operator.",
+    "torchvision's ColorJitter: the same distribution, and for each draw exactly its pixels.",
 )
 .params(&[
     jitter("brightness"),

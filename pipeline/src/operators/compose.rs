@@ -11,9 +11,12 @@ use crate::{
 /// The first of some images that are combined pixel by pixel.
 pub fn alike(inputs: &[&Type]) -> Result<Image, Problem> {
     let (first, last) = (inputs[0].image()?, inputs[inputs.len() - 1].image()?);
-    if first.format.dtype != last.format.dtype || first.size.zip(last.size).is_some_and(|(a, b)| a != b) {
+    if first.format.dtype != last.format.dtype
+        || first.format.channels < last.format.channels
+        || first.size.zip(last.size).is_some_and(|(a, b)| a != b)
+    {
         let cause = format!("its inputs are {} and {}", inputs[0], inputs[1]);
-        return Err(Problem::new(cause, "give both the same type and size"));
+        return Err(Problem::new(cause, "give both the same type and size, and put a grey one second"));
     }
     Ok(first)
 }
@@ -67,7 +70,7 @@ pub const MIX: Operator = Operator {
         "mix",
         "MixUp or CutMix: mixes row i of a batch of n with row n - 1 - i. Its draws, and its when, hold for the whole \
          batch. Give it to one_hot for the labels.",
-        "timm's Mixup in batch mode: the same distribution. torchvision pairs other rows, which is the same in a shuffled batch.",
+        "torchvision's MixUp and CutMix: the same distribution. Rows are paired as in timm's Mixup, which comes to the same in a shuffled batch.",
     )
     .params(&[
         concentration("mixup_alpha", "Blend the images, by a share drawn from Beta(alpha, alpha)."),

@@ -70,25 +70,26 @@ pub const GAUSSIAN_BLUR: Operator = Operator::new(
     .optional(),
 ])
 .trace(&[ALONG_ROWS, ALONG_COLUMNS], |args, canvas| {
-    convolve(canvas, [0, 1].map(|axis| gaussian(args, axis)), true)
+    // The taps further out add up to less than a tenth of a level, or than f32's rounding.
+    let deviations = if canvas.format().dtype.has_levels() { 4.0 } else { 6.0 };
+    convolve(canvas, [0, 1].map(|axis| gaussian(args, axis, deviations)), true)
 });
 
-fn gaussian(args: &Args, axis: usize) -> Vec<f64> {
+fn gaussian(args: &Args, axis: usize, deviations: f64) -> Vec<f64> {
     let sigma = args.numbers::<2>("sigma")[axis];
     let taps = if args.has("window") {
         args.numbers::<2>("window")[axis]
     } else {
         (2.0 * (3.0 * sigma).ceil() + 1.0).min(MOST_TAPS)
     };
-    // Past six deviations a weight is below f32's rounding.
-    let reach = (taps as i32 / 2).min((6.0 * sigma) as i32);
+    let reach = (taps as i32 / 2).min((deviations * sigma) as i32);
     (-reach..=reach).map(|tap| libm::exp(-0.5 * (f64::from(tap) / sigma).powi(2))).collect()
 }
 
 pub const SHARPNESS: Operator = Operator::new(
     "sharpness",
     "Scales each pixel's distance from a smoothed copy. The outermost pixels stay.",
-    "torchvision's adjust_sharpness, within 1 level.",
+    "torchvision's adjust_sharpness: exactly on a PIL image, within 1e-5 on floats.",
 )
 .params(&[FACTOR])
 .code(

@@ -39,7 +39,7 @@ pub const EQUALIZE: Operator = Operator::new("equalize", "Flattens each channel'
 pub const AUTOCONTRAST: Operator = Operator::new(
     "autocontrast",
     "Stretches each channel so that its darkest level becomes black and its brightest white.",
-    "Pillow, within 1 level: its floats sometimes fall just short of a whole number.",
+    "Pillow, exactly.",
 )
 .params(&[Param::number("cutoff", "The percentage of pixels to ignore at each end.").within(0.0, 50.0).default(&[0.0])])
 .needs_levels()

@@ -8,10 +8,10 @@ pub const FACTOR: Param = Param::number("factor", "1 changes nothing.").at_least
 pub const BRIGHTNESS: Operator = Operator::new(
     "brightness",
     "Multiplies by a factor, and adds a shift.",
-    "torchvision's adjust_brightness and rocAL's brightness, within 1 level.",
+    "torchvision's adjust_brightness on a PIL image, exactly; rocAL's brightness, within 1 level.",
 )
 .params(&[FACTOR.default(&[1.0]), Param::number("shift", "In levels.").default(&[0.0])])
-.code(Family::Pixel, "return truncated(rgb * params.factor + params.shift * (white / 255.0), white);");
+.code(Family::Pixel, "return scaled_from(vec3f(params.shift * (white / 255.0)), rgb, params.factor, white);");
 
 const CONTRAST_ABOUT_LEVEL: Shader = Shader::new(
     "contrast about a level",
@@ -25,7 +25,7 @@ const CONTRAST_ABOUT_LEVEL: Shader = Shader::new(
 pub const CONTRAST: Operator = Operator::new(
     "contrast",
     "Scales the distance from a level, or from the image's mean grey.",
-    "torchvision's adjust_contrast, or with center rocAL's contrast, within 1 level.",
+    "torchvision's adjust_contrast on a PIL image, exactly; with center, rocAL's contrast, within 1 level.",
 )
 .params(&[
     FACTOR,

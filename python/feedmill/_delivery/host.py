@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import _native
 from .._batch import Batch
+from .._errors import JobError
 from .varying import field_values, split
 
 LEVELS = 256
@@ -27,9 +28,12 @@ def long_name(dtype: str) -> str:
 
 
 def numpy_dtype(dtype: str) -> Any:
-    # NumPy lacks bfloat16.
-    module = importlib.import_module("ml_dtypes") if dtype == "bf16" else np
-    return getattr(module, long_name(dtype))
+    if dtype != "bf16":
+        return getattr(np, long_name(dtype))
+    try:
+        return importlib.import_module("ml_dtypes").bfloat16
+    except ImportError:
+        raise JobError('NumPy has no bf16; install ml_dtypes, or set framework to "torch"') from None
 
 
 class Delivery:
