@@ -10,10 +10,10 @@ def test_arrays_have_the_hosts_bytes_and_are_never_overwritten(open_loader):
     assert samples(batches) == samples(open_loader())
 
 
-@pytest.mark.parametrize("layout", ["chw", "hwc"])
-def test_look_up_on_the_device_gives_the_hosts_bytes(open_loader, monkeypatch, layout):
+@pytest.mark.parametrize(("dtype", "layout"), [("f16", "chw"), ("bf16", "hwc"), ("i8", "chw")])
+def test_look_up_on_the_device_gives_the_hosts_bytes(open_loader, monkeypatch, dtype, layout):
     monkeypatch.setattr(to_jax, "_is_accelerator", lambda device: True)
-    pipeline = small_pipeline(size=(6, 9), dtype="f16", layout=layout)
+    pipeline = small_pipeline(size=(6, 9), dtype=dtype, divisor=9, layout=layout)
     loader = open_loader(pipeline, framework="jax", batch_size=7)
     assert loader._delivery.compact
     assert samples(loader) == samples(open_loader(pipeline))

@@ -83,10 +83,12 @@ def test_missing_gpu_is_reported(open_loader):
     [
         {"dtype": "f16"},
         {"dtype": "f32"},
+        {"dtype": "bf16"},
+        {"dtype": "i8", "divisor": 2},
         {"dtype": "u8", "divisor": 2},
         {"dtype": "u8", "divisor": 1, "mean": 0, "std": 1},
     ],
-    ids=["f16", "f32", "u8", "levels"],
+    ids=["f16", "f32", "bf16", "i8", "u8", "levels"],
 )
 def test_uploaded_batches_have_the_hosts_bytes(open_loader, device, normalize, layout):
     pipeline = small_pipeline(size=(12, 16), layout=layout, **normalize)
