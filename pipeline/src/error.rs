@@ -62,7 +62,7 @@ impl Problem {
         let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&name.to_lowercase(), other);
         let fix = match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
             Some(nearest) if likeness(nearest) > 0.6 => format!("did you mean {nearest:?}?"),
-            Some(_) => format!("use one of {}", known.join(", ")),
+            Some(_) => format!("use one of {}", known.join(", ").escape_debug()),
             None => "remove it".to_owned(),
         };
         Self::new(format!("there is no {kind} {name:?}"), fix)

@@ -13,7 +13,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub fn parse(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
     check_size(bytes.len())?;
     let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
-    if text.starts_with(b"{") {
+    // A comment or a code fence before the JSON gets the error that names its line.
+    if text.first().is_some_and(|first| b"{/#`".contains(first)) {
         return json::from_json(bytes);
     }
     let pipeline = Pipeline::decode(bytes).ok().filter(|pipeline| pipeline.version > 0).ok_or_else(|| {

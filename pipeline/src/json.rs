@@ -13,18 +13,21 @@ use crate::{Output, Pipeline, PipelineError, Place, Step, Value, error::Problem,
 
 #[derive(Deserialize)]
 struct Versioned {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "whole")]
     version: u32,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct JsonPipeline {
+    #[serde(deserialize_with = "whole")]
     version: u32,
     #[serde(default)]
     shuffle: bool,
     data: Option<String>,
+    #[serde(default, deserialize_with = "optional_whole")]
     batch_size: Option<u32>,
+    #[serde(default, deserialize_with = "optional_whole")]
     seed: Option<u64>,
     #[serde(default, deserialize_with = "distinct_args")]
     variables: BTreeMap<String, Value>,
@@ -36,11 +39,11 @@ struct JsonPipeline {
 #[serde(expecting = "a step, such as {\"op\": \"decode\"}")]
 struct JsonStep {
     op: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     inputs: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     origin: String,
     #[serde(flatten, deserialize_with = "distinct_args")]
     args: BTreeMap<String, Value>,
@@ -49,17 +52,20 @@ struct JsonStep {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an output, such as {\"name\": \"labels\", \"from\": \"label\"}")]
 struct JsonOutput {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     name: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_default")]
     from: String,
 }
 
 pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     let refuse = |error: serde_json::Error| {
-        Problem::new(error.to_string(), "correct the JSON there (docs/pipelines.md shows the form)")
-            .at(Place::Pipeline)
+        Problem::new(
+            error.to_string(),
+            "correct it there; JSON has no comments or code fences, and docs/pipelines.md shows the form",
+        )
+        .at(Place::Pipeline)
     };
     // A newer version may have fields that we do not know, so its number is read first.
     check_version(serde_json::from_slice::<Versioned>(bytes).map_err(refuse)?.version)?;
@@ -76,6 +82,24 @@ pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
         steps: steps.into_iter().map(step).collect(),
         outputs: outputs.into_iter().map(|JsonOutput { name, from }| Output { name, from }).collect(),
     })
+}
+
+/// Programs write `null` for what they leave out.
+fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(from: D) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
+}
+
+fn whole<'de, D: Deserializer<'de>>(from: D) -> Result<u32, D::Error> {
+    optional_whole(from).map(Option::unwrap_or_default)
+}
+
+/// Programs also write 64.0 for 64. A larger float than 2⁵³ may have lost digits.
+fn optional_whole<'de, D: Deserializer<'de>, T: TryFrom<u64>>(from: D) -> Result<Option<T>, D::Error> {
+    let Some(number) = Option::<serde_json::Number>::deserialize(from)? else { return Ok(None) };
+    let exact = number.as_f64().filter(|float| float.fract() == 0.0 && (0.0..2f64.powi(53)).contains(float));
+    let whole = number.as_u64().or(exact.map(|float| float as u64)).and_then(|whole| whole.try_into().ok());
+    let refuse = || de::Error::custom(format!("{number} is not a whole number from 0 up, or is too large"));
+    whole.map(Some).ok_or_else(refuse)
 }
 
 /// JSON libraries keep the last of two equal keys; here that would silently drop an argument.

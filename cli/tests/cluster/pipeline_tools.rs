@@ -18,7 +18,7 @@ fn write_pipeline(folder: &Path, steps: Value, outputs: Value) -> PathBuf {
 }
 
 fn small_pipeline(folder: &Path) -> PathBuf {
-    let steps = json!([{"op": "decode"}, {"op": "resize", "size": 16}, {"op": "invert"}, {"op": "gamma", "gamma": 2}]);
+    let steps = json!([{"op": "decode"}, {"op": "resize", "size": 16}, {"op": "invert"}, {"op": "gamma", "gamma": 2}, {"op": "median"}]);
     write_pipeline(folder, steps, json!([{"name": "images"}]))
 }
 
@@ -129,8 +129,7 @@ fn profile_writes_a_table_and_a_trace_of_the_kernels() {
         fs::read_to_string(path).unwrap()
     };
     let table = profile("profile.CSV");
-    for start in
-        ["\"side\",\"name\",", "\"device\",\"resample", "\"host\",\"read\",", "\"batch\",\"prepare\","]
+    for start in ["\"side\",\"name\",", "\"device\",\"median", "\"host\",\"read\",", "\"batch\",\"prepare\","]
     {
         assert!(table.lines().any(|line| line.starts_with(start)), "{start} in {table}");
     }
@@ -138,7 +137,7 @@ fn profile_writes_a_table_and_a_trace_of_the_kernels() {
     let trace: Value = serde_json::from_str(&profile("profile.json")).unwrap();
     let spans = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
     let (device, host): (Vec<_>, Vec<_>) = spans.partition(|span| span["tid"] == 3);
-    assert!(device.iter().any(|span| span["name"].as_str().unwrap().starts_with("resample")));
+    assert!(device.iter().any(|span| span["name"].as_str().unwrap().starts_with("median")));
     let end = |span: &Value| span["ts"].as_u64().unwrap() + span["dur"].as_u64().unwrap();
     assert_eq!(host[0]["name"], "profile");
     assert!(device.iter().chain(&host).all(|span| end(span) <= end(host[0])));
