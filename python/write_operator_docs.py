@@ -23,6 +23,8 @@ HEAD = f"""\
 These are the steps of a [pipeline](pipelines.md), and the functions of `feedmill.ops`. Each also takes
 [`when`](pipelines.md#composition). A parameter may be an [expression](#functions) unless it is marked *fixed*.
 Amounts of colour are in 8-bit levels, also for float images; fill colours are in the image's own units.
+Where a reference is Pillow or a PIL image, it is Pillow 13.1. Older releases truncate in `ImageEnhance`, `blend` and
+`autocontrast`, and so can be one level darker.
 
 ![A drawing of a windmill, after each operator]({SHEET.name})
 """

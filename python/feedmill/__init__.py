@@ -19,7 +19,7 @@ from ._errors import (
     PipelineError,
     WaitTimeout,
 )
-from ._graph import IMAGE, LABEL, Expression, Node, field
+from ._graph import HEIGHT, IMAGE, LABEL, WIDTH, Expression, Node, field, variable
 from ._loader import Loader
 from ._native import VERSION
 from ._pipeline import Output, Pipeline
@@ -33,8 +33,10 @@ __version__ = VERSION
 os.environ.setdefault("NODEVICE_SELECT", "1")
 
 __all__ = [
+    "HEIGHT",
     "IMAGE",
     "LABEL",
+    "WIDTH",
     "BadSampleError",
     "Batch",
     "CheckpointError",
@@ -57,4 +59,5 @@ __all__ = [
     "expr",
     "field",
     "ops",
+    "variable",
 ]

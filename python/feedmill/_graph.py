@@ -15,6 +15,8 @@ from itertools import count
 from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+# Stands in a function's place until the variable gets its name.
+_VARIABLE = "variable"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +49,49 @@ class Expression:
     function: str
     args: tuple[Any, ...]
 
+    def __add__(self, other: float | Expression) -> Expression:
+        return Expression("add", (self, plain(other)))
+
+    def __sub__(self, other: float | Expression) -> Expression:
+        return Expression("subtract", (self, plain(other)))
+
+    def __rsub__(self, other: float) -> Expression:
+        return Expression("subtract", (plain(other), self))
+
+    def __mul__(self, other: float | Expression) -> Expression:
+        return Expression("multiply", (self, plain(other)))
+
+    def __truediv__(self, other: float | Expression) -> Expression:
+        return Expression("divide", (self, plain(other)))
+
+    def __rtruediv__(self, other: float) -> Expression:
+        return Expression("divide", (plain(other), self))
+
+    def __neg__(self) -> Expression:
+        return self * -1
+
+    __radd__, __rmul__ = __add__, __mul__
+
     def __bool__(self) -> bool:
         raise TypeError(
             "an expression has a value only for each sample, so Python cannot branch on "
             "it; pass it as an argument of a step"
         )
+
+
+# The name and the stored form of each.
+_Variables = dict[Expression, tuple[str, Any]]
+
+WIDTH = Expression("var", ("width",))
+"""The width of the step's input, in pixels."""
+
+HEIGHT = Expression("var", ("height",))
+"""The height of the step's input, in pixels."""
+
+
+def variable(value: Expression) -> Expression:
+    """Draws `value` once for each sample, so that all steps that use the result agree."""
+    return Expression(_VARIABLE, (plain(value),))
 
 
 def step(op: str, inputs: Sequence[Node], args: Mapping[str, Any]) -> Node:
@@ -101,16 +141,17 @@ def stored(outputs: Mapping[str, Node]) -> dict[str, Any]:
         return names.get(node) or names.setdefault(node, next(unused))
 
     steps: dict[Node, dict[str, Any]] = {}
+    variables: _Variables = {}
     before = IMAGE
     for node in nodes:
         if node.op is not None:
             inputs = [] if node.inputs == (before,) else list(map(name_of, node.inputs))
-            args = {key: _json(value) for key, value in node.args.items()}
+            args = {key: _json(value, variables) for key, value in node.args.items()}
             steps[node] = {"op": node.op, "inputs": inputs, "origin": node.origin, **args}
             before = node
     ends = [{"name": name, "from": name_of(node)} for name, node in outputs.items()]
     named = [{**each, "name": names.get(node, "")} for node, each in steps.items()]
-    return {"steps": named, "outputs": ends}
+    return {"variables": dict(variables.values()), "steps": named, "outputs": ends}
 
 
 def _in_order(ends: list[Node]) -> list[Node]:
@@ -128,9 +169,14 @@ def _in_order(ends: list[Node]) -> list[Node]:
     return list(done)
 
 
-def _json(value: Any) -> Any:
+def _json(value: Any, variables: _Variables) -> Any:
+    if isinstance(value, Expression) and value.function == _VARIABLE:
+        if value not in variables:
+            definition = _json(value.args[0], variables)
+            variables[value] = f"variable{len(variables) + 1}", definition
+        return {"var": variables[value][0]}
     if isinstance(value, Expression):
-        return {value.function: _json(list(value.args))}
+        return {value.function: _json(list(value.args), variables)}
     if isinstance(value, dict):
-        return {key: _json(item) for key, item in value.items()}
-    return [_json(item) for item in value] if isinstance(value, list) else value
+        return {key: _json(item, variables) for key, item in value.items()}
+    return [_json(item, variables) for item in value] if isinstance(value, list) else value

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from . import _native
 from ._catalogue import CATALOGUE
 from ._convert import convert
-from ._graph import LABEL, Node, plain, stored
+from ._graph import Node, plain, stored
 
 
 class Output(NamedTuple):
@@ -65,12 +65,13 @@ class Pipeline:
         """Gives the `images` and `labels` that `ImageFolder(root, transform)` would.
 
         It takes a v1 or v2 transform or `Compose`, the preset of torchvision's weights,
-        or a validation transform of timm or open_clip. See `converts` for your own.
+        or a transform of timm or open_clip. See `converts` for your own. A dict of
+        transforms gives one view of the image under each name, in place of `images`.
 
         Raises:
             ConversionError: Naming each transform that would give other pixels.
         """
-        return cls({"images": convert(transform), "labels": LABEL}, shuffle=shuffle)
+        return cls(convert(transform), shuffle=shuffle)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Pipeline:

@@ -117,3 +117,14 @@ def test_stubs_show_todays_catalogue():
     for module in writer["MODULES"]:
         assert writer["path_of"](module).read_text() == writer["stub"](module), "run `make stubs`"
     assert feedmill.ops in writer["MODULES"]
+
+
+def test_variable_is_drawn_once_and_arithmetic_sees_the_images_size(open_loader):
+    image = ops.crop(ops.decode(IMAGE), size=(6, 10))
+    drawn = feedmill.variable(expr.integer(1, 5))
+    sizes = [[drawn, 2 * drawn + 1], [7 - drawn, expr.clamp(expr.floor(-feedmill.WIDTH / -3), 1, 9)]]
+    shapes = {f"shape{index}": ops.shape(ops.crop(image, size=size)) for index, size in enumerate(sizes)}
+    first, second = next(iter(open_loader(Pipeline(shapes), batch_size=21)))
+    assert len(set(first[:, 0])) > 1
+    assert first[:, 1].tolist() == (2 * first[:, 0] + 1).tolist()
+    assert second[:, :2].tolist() == [[7 - height, 3] for height in first[:, 0]]

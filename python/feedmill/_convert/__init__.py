@@ -3,7 +3,18 @@
 `registry` holds the machinery. Each other module registers converters when imported.
 """
 
-from . import containers, geometry, tensors
+from . import augment, colour, containers, geometry, mixing, resizing, tensors
 from .registry import Conversion, convert, converts
 
-__all__ = ["Conversion", "containers", "convert", "converts", "geometry", "tensors"]
+__all__ = [
+    "Conversion",
+    "augment",
+    "colour",
+    "containers",
+    "convert",
+    "converts",
+    "geometry",
+    "mixing",
+    "resizing",
+    "tensors",
+]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from .. import ops
 from .._errors import ConversionError
-from .._graph import IMAGE, Node
+from .._graph import IMAGE, LABEL, Node
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,14 @@ class Conversion:
     """The image after the transforms so far. A converter returns the one after its own."""
 
     node: Node
-    """The 8-bit pixels."""
+    """The pixels, without the arithmetic in `tensor`."""
     tensor: TensorForm | None = None
     """Absent while torchvision would still hold a PIL image."""
+    settled: TensorForm | None = None
+    """The form that changes nothing, once `node` is a tensor itself."""
+    channels: int = 3
+    soft_labels: Mapping[str, Any] | None = None
+    """The arguments of `one_hot`, once samples are mixed."""
     refusals: tuple[str, ...] = ()
 
     def then(self, op: Callable[..., Node], /, **args: Any) -> Conversion:
@@ -40,9 +45,21 @@ class Conversion:
             )
         return self.then_move(op, **args)
 
+    def then_on_levels(self, op: Callable[..., Node], /, **args: Any) -> Conversion:
+        """Adds a step that does the same to a PIL image and to an 8-bit tensor."""
+        return (self.then_move if self.tensor == TensorForm() else self.then)(op, **args)
+
     def then_move(self, op: Callable[..., Node], /, **args: Any) -> Conversion:
         """Adds a step that only moves pixels, and so does the same to a tensor."""
         return replace(self, node=op(self.node, **args))
+
+    def settle(self) -> Conversion:
+        """Does the tensor's arithmetic now, for a step that needs its values."""
+        if self.tensor is None or self.tensor == self.settled:
+            return self
+        form = TensorForm(self.tensor.dtype)
+        node = ops.crop_mirror_normalize(self.node, **vars(self.tensor))
+        return replace(self, node=node, tensor=form, settled=form)
 
     def through(self, *transforms: object) -> Conversion:
         """Converts other transforms, such as those that a container holds."""
@@ -51,7 +68,7 @@ class Conversion:
             try:
                 image = _converter(transform)(transform, image)
             except ConversionError as error:
-                refusal = f"{_name(transform)}: {error}"
+                refusal = f"{name_of(transform)}: {error}"
                 image = replace(image, refusals=(*image.refusals, refusal))
         return image
 
@@ -84,18 +101,25 @@ def torchvision(*names: str) -> list[str]:
     return [f"{module}.{name}" for module in modules for name in names]
 
 
-def convert(transform: object) -> Node:
-    """The step whose result is what `transform` makes of an `ImageFolder`'s image."""
-    image = Conversion(ops.decode(IMAGE, upright=False)).through(transform)
-    if image.refusals:
-        raise ConversionError("\n- ".join(["cannot convert:", *image.refusals]))
-    if image.tensor is None:
-        return image.node
-    return ops.crop_mirror_normalize(image.node, **vars(image.tensor))
+def convert(transform: object) -> dict[str, Node]:
+    """The outputs that hold what `transform`, or each in a mapping, makes of an `ImageFolder`'s sample."""
+    transforms = transform if isinstance(transform, Mapping) else {"images": transform}
+    decoded = Conversion(ops.decode(IMAGE, upright=False))
+    views = {name: decoded.through(each).settle() for name, each in transforms.items()}
+    refusals = dict.fromkeys(refusal for view in views.values() for refusal in view.refusals)
+    if refusals:
+        raise ConversionError("\n- ".join(["cannot convert:", *refusals]))
+
+    soft = [ops.one_hot(LABEL, view.node, **view.soft_labels) for view in views.values() if view.soft_labels]
+    if soft and len(views) > 1:
+        raise ConversionError("a mixed view needs labels of its own; mix only a single view")
+    if "labels" in views:
+        raise ConversionError('a view is called "labels"; rename it')
+    return {name: view.node for name, view in views.items()} | {"labels": soft[0] if soft else LABEL}
 
 
 def _converter(transform: object) -> Callable[[Any, Conversion], Conversion]:
-    converter = _CONVERTERS.get(_kind(transform)) or _CONVERTERS.get(_name(transform))
+    converter = _CONVERTERS.get(_kind(transform)) or _CONVERTERS.get(name_of(transform))
     if converter is None:
         raise ConversionError(
             "it has no converter; register one with feedmill.converts, or apply it to "
@@ -109,7 +133,7 @@ def _kind(transform: Any) -> Any:
     return transform if hasattr(transform, "__qualname__") else type(transform)
 
 
-def _name(transform: object) -> str:
+def name_of(transform: object) -> str:
     kind = _kind(transform)
     modules = (getattr(kind, "__module__", None) or "").split(".")
     public = [name for name in modules if name and not name.startswith("_")]

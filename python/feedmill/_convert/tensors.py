@@ -3,7 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from .. import ops
 from .._errors import ConversionError
+from .._graph import plain
 from .registry import Conversion, TensorForm, converts, torchvision
 
 _DTYPES = {"torch.uint8": "u8", "torch.float16": "f16", "torch.float32": "f32"}
@@ -55,7 +57,16 @@ def normalize(transform: Any, image: Conversion) -> Conversion:
         raise ConversionError(f"its input is {form.dtype}; normalise in float32, then cast")
     if form.mean is not None:
         raise ConversionError("the image is normalised already; merge the two")
-    return replace(image, tensor=replace(form, mean=transform.mean, std=transform.std))
+    return replace(image, tensor=replace(form, mean=plain(transform.mean), std=plain(transform.std)))
+
+
+@converts("torchvision.transforms.v2.GaussianNoise")
+def gaussian_noise(transform: Any, image: Conversion) -> Conversion:
+    if _tensor(image).dtype == "u8" or not transform.clip:
+        raise ConversionError("only clipped noise on floats has a twin; put it after ToDtype, with clip=True")
+    return image.settle().then_move(
+        ops.gaussian_noise, mean=255 * transform.mean, sigma=255 * transform.sigma
+    )
 
 
 def _tensor(image: Conversion) -> TensorForm:
