@@ -14,7 +14,7 @@ use crate::dataset::DatasetArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct JobArgs {
-    /// A pipeline file: JSON or binary protobuf
+    /// A pipeline file: Feedmill's JSON or protobuf, or one that DALI or rocAL serialized
     pipeline: PathBuf,
     /// The dataset, as the cluster's machines see it [default: the pipeline's]
     #[arg(long, value_name = "PATH")]
@@ -72,13 +72,13 @@ pub(crate) fn read_plan(path: &Path) -> anyhow::Result<(Pipeline, Plan)> {
 pub fn read_pipeline(path: &Path) -> anyhow::Result<Pipeline> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(limits::PIPELINE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read the pipeline {}", path.display()))?;
     anyhow::ensure!(
-        bytes.len() <= limits::PIPELINE_BYTES,
+        bytes.len() <= limits::FILE_BYTES,
         "{} has more than {} bytes, the limit for a pipeline; check that it is not a data file",
         path.display(),
-        limits::PIPELINE_BYTES
+        limits::FILE_BYTES
     );
     feedmill_pipeline::parse(&bytes).with_context(|| path.display().to_string())
 }

@@ -4,6 +4,7 @@ mod archive;
 mod bench;
 mod cluster;
 mod compile;
+mod convert;
 mod coordinator;
 mod dataset;
 mod demo;
@@ -66,6 +67,8 @@ enum Command {
     Compile(compile::Args),
     /// Measure the time of each stage and kernel of a pipeline
     Profile(profile::Args),
+    /// Write any pipeline, such as one of DALI or rocAL, as Feedmill's JSON
+    Convert(convert::Args),
     /// List a dataset, save its manifest, and find its bad files
     Index(index::Args),
     /// Serve jobs: list datasets and assign their batches to workers
@@ -89,6 +92,7 @@ impl Command {
             Self::Preview(args) => preview::run(args).await,
             Self::Compile(args) => compile::run(args).await,
             Self::Profile(args) => profile::run(args).await,
+            Self::Convert(args) => convert::run(args),
             Self::Index(args) => index::run(args).await,
             Self::Coordinator(args) => coordinator::run(args, drain).await,
             Self::Worker(args) => worker::run(args, drain).await,

@@ -111,7 +111,7 @@ impl Preparer {
                 declared: widths.1.map(|width| pool(yielded, width)),
             }
         });
-        let pipeline = feedmill_pipeline::to_binary(pipeline).into();
+        let pipeline = feedmill_pipeline::to_binary(&Pipeline { reader: None, ..pipeline.clone() }).into();
         Self {
             connections: Connections::new(options.security.clone(), options.connections),
             deadline: LEAST_DEADLINE.max(options.timeout / 2),

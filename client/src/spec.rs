@@ -3,7 +3,7 @@
 use feedmill_pipeline::{Pipeline, PipelineError, Plan, limits};
 use feedmill_proto::{
     transport::SENT_BYTES,
-    v1::{Dataset, Job, LastBatch, OnError, Sampling},
+    v1::{Dataset, Job, LastBatch, OnError, Sampling, Shard},
 };
 
 pub const DEFAULT_BATCH_SIZE: u32 = 64;
@@ -28,6 +28,11 @@ pub enum JobError {
     LabelCount { labels: usize, images: usize },
     #[error("the rank is {rank} and the world size {world_size}; count ranks from 0")]
     Rank { rank: u32, world_size: u32 },
+    #[error(
+        "the pipeline reads shard {index} of {count}, and the job is rank {rank} of {world_size}; give each rank the \
+         pipeline for its shard, or all ranks one without shards"
+    )]
+    Shard { index: u32, count: u32, rank: u32, world_size: u32 },
     #[error("{field} has the value {value}, which this release does not know; upgrade Feedmill")]
     Unknown { field: &'static str, value: i32 },
 }
@@ -59,12 +64,36 @@ impl Spec {
         if !(1..=limits::BATCH_SIZE).contains(&batch_size) {
             return Err(JobError::BatchSize(batch_size));
         }
-        let (rank, world_size) = (job.rank, job.world_size.max(1));
+        let (mut rank, mut world_size) = (job.rank, job.world_size.max(1));
         if rank >= world_size {
             return Err(JobError::Rank { rank, world_size });
         }
         let mut sampling = job.sampling.clone().unwrap_or_default();
-        sampling.shuffle.get_or_insert(pipeline.shuffle);
+        let shuffle = *sampling.shuffle.get_or_insert(pipeline.shuffle);
+        let mut last_batch = known("last_batch", job.last_batch)?;
+
+        if let Some(reader) = &pipeline.reader {
+            dataset.listing = dataset.listing.or_else(|| reader.listing.clone());
+            if dataset.image_field.is_empty() {
+                dataset.image_field.clone_from(&reader.image_field);
+            }
+            if last_batch == LastBatch::Short {
+                last_batch = feedmill_pipeline::last_batch(reader);
+            }
+            let own = reader.shard.map(|shard| {
+                if shuffle { shard } else { Shard { mixes_once: false, mixes_each_epoch: false, ..shard } }
+            });
+            sampling.shard = sampling.shard.or(own);
+        }
+        // Each rank then has a pipeline for its own shard, which must not be shared out again.
+        if let Some(Shard { index, count, .. }) =
+            sampling.shard.filter(|shard| shard.count > 1 && world_size > 1)
+        {
+            if (index, count) != (rank, world_size) {
+                return Err(JobError::Shard { index, count, rank, world_size });
+            }
+            (rank, world_size) = (0, 1);
+        }
 
         Ok(Self {
             plan,
@@ -74,7 +103,7 @@ impl Spec {
             rank,
             world_size,
             sampling,
-            last_batch: known("last_batch", job.last_batch)?,
+            last_batch,
             on_error: known("on_error", job.on_error)?,
         })
     }

@@ -38,7 +38,9 @@ impl Ordered {
             let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
             let mut field_kinds = BTreeMap::new();
             for output in spec.plan.outputs() {
-                if let Content::Field(field) = &output.content {
+                if let Content::Bytes(field) = &output.content {
+                    manifest.field_kind(field).map_err(status)?;
+                } else if let Content::Field(field) = &output.content {
                     field_kinds
                         .insert(output.name.clone(), manifest.field_kind(field).map_err(status)?.into());
                 }

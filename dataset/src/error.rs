@@ -145,6 +145,14 @@ pub enum Error {
     NoSuchRow { row: u64, rows: u64 },
     #[error("given rows cannot also be drawn by weight or with replacement; leave out one or the other")]
     RowsAndDraws,
+    #[error(
+        "there is no shard {index} of {count} in {rows} samples; count from 0, and make fewer shards than samples"
+    )]
+    NoSuchShard { index: u32, count: u32, rows: u64 },
+    #[error(
+        "the pipeline reads a shard of its own; give no weights, rows, repeats or epoch length, or remove its shards"
+    )]
+    ShardAndDraws,
     #[error("an epoch of {length} samples cannot be made; the most is {most}")]
     EpochLength { length: u64, most: u64 },
     #[error("the batch size is 0; it must be at least 1")]

@@ -20,7 +20,7 @@ mod tasks;
 
 pub use access::{Access, is_url};
 pub use error::{Error, ErrorKind, Result};
-pub use feedmill_proto::v1::{Dataset, FieldKind, LastBatch, RowList, Sample, Sampling};
+pub use feedmill_proto::v1::{Dataset, FieldKind, LastBatch, Listing, RowList, Sample, Sampling, Shard};
 pub use manifest::{Class, Digest, Manifest, ManifestStore};
 pub use order::{Epoch, Order, Row, Schedule};
 pub use progress::Progress;

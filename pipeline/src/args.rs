@@ -1,12 +1,12 @@
 //! A step's checked arguments, and their values for one sample.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc};
 
 use crate::{
-    Operator, Param, Size, Step, Value, WHEN,
+    Operator, Param, Size, Step, WHEN,
     draws::{Draws, SampleKey},
     error::Problem,
-    expression::Expression,
+    expression::{Expression, Facts, Scope},
 };
 
 #[derive(Debug, Clone)]
@@ -31,24 +31,39 @@ impl BoundArgs {
         operator: &'static Operator,
         index: usize,
         step: &Step,
-        variables: &BTreeMap<String, Value>,
+        scope: Scope,
     ) -> Result<Self, Problem> {
         let names = || params(operator).map(|param| param.name);
         if let Some(stray) = step.args.keys().find(|name| !names().any(|known| known == *name)) {
             return Err(Problem::unknown("parameter", stray, names()));
         }
-        let values = params(operator).map(|param| param.bind(step.args.get(param.name), variables));
+        let values = params(operator).map(|param| param.bind(step.args.get(param.name), scope));
         Ok(Self { operator, step: index as u64, values: values.collect::<Result<_, _>>()? })
     }
 
-    /// The values for one sample, whose image has this size when it reaches the step.
-    pub fn for_sample(&self, key: SampleKey, image: Size) -> Args<'_> {
-        Args { bound: self, key, image }
+    /// The steps whose size an argument reads.
+    pub fn measured_steps(&self) -> BTreeSet<usize> {
+        let mut steps = BTreeSet::new();
+        for value in &self.values {
+            if let Arg::Numbers(numbers) = value {
+                numbers.iter().for_each(|number| number.find_measured(&mut steps));
+            }
+        }
+        steps
+    }
+
+    pub fn for_sample<'a>(&'a self, facts: Facts<'a>) -> Args<'a> {
+        Args { bound: self, facts }
     }
 
     /// For reading what is the same for all samples.
     pub fn for_any_sample(&self) -> Args<'_> {
-        self.for_sample(SampleKey::default(), Size { width: 1, height: 1 })
+        self.for_sample(Facts {
+            key: SampleKey::default(),
+            label: None,
+            image: Size { width: 1, height: 1 },
+            sizes: &[],
+        })
     }
 }
 
@@ -61,8 +76,7 @@ fn params(operator: &'static Operator) -> impl Iterator<Item = &'static Param> {
 /// The accessors panic on a name or kind that the operator did not declare.
 pub(crate) struct Args<'a> {
     bound: &'a BoundArgs,
-    key: SampleKey,
-    image: Size,
+    facts: Facts<'a>,
 }
 
 impl Args<'_> {
@@ -73,7 +87,7 @@ impl Args<'_> {
 
     /// The step's own draws for a `purpose`, from their start.
     pub fn draws<'a>(&self, purpose: &'a str) -> Draws<'a> {
-        Draws::new(self.key, self.bound.step, purpose)
+        Draws::new(self.facts.key, self.bound.step, purpose)
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -92,7 +106,7 @@ impl Args<'_> {
     pub fn list(&self, name: &str) -> Vec<f64> {
         let Arg::Numbers(numbers) = self.arg(name) else { panic!("{name} has no numbers") };
         let mut draws = self.draws(name);
-        numbers.iter().map(|number| number.evaluate(self.key, self.image, &mut draws)).collect()
+        numbers.iter().map(|number| number.evaluate(self.facts, &mut draws)).collect()
     }
 
     /// Fewer given numbers repeat to fill all `N`.

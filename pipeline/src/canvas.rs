@@ -27,6 +27,8 @@ pub(crate) enum Traced {
         partner_share: f64,
     },
     Numbers(Rc<[f64]>),
+    /// The source that a step refused, and why. That matters only if an output needs the step.
+    Failed(Rc<(usize, String)>),
 }
 
 impl Traced {
@@ -127,7 +129,9 @@ impl<'a> Canvas<'a> {
         let changes_nothing = match action {
             Action::Flip { horizontal, vertical } => !horizontal && !vertical,
             Action::Crop(window) => size == self.size() && window.lies_within(size),
-            Action::Resize { .. } => size == self.size(),
+            Action::Resize { sampling, region, .. } => {
+                size == self.size() && region.is_none() && !sampling.always_filters()
+            }
         };
         if !changes_nothing {
             self.push(Op::Move { input: self.node(), action }, size, self.format());

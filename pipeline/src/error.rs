@@ -73,6 +73,10 @@ impl Problem {
         Self { cause: format!("in {argument}, {}", self.cause), ..self }
     }
 
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
     pub fn at(self, place: Place) -> PipelineError {
         PipelineError { place, cause: self.cause, fix: self.fix }
     }

@@ -2,19 +2,26 @@
 //!
 //! Every expression has known bounds, so one that could leave a parameter's range is refused before any work.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use feedmill_proto::v1::{Call, value::Kind};
 
 use crate::{
-    FUNCTIONS, Function, SampleKey, Size, Value, draws::Draws, error::Problem, functions::Bounds,
+    FUNCTIONS, Function, SampleKey, Size, Step, Value, draws::Draws, error::Problem, functions::Bounds,
     json::value_to_json, limits,
 };
 
 /// The function that reads a variable.
-const READ: &str = "var";
+pub(crate) const READ: &str = "var";
 /// Variables that every step has: the size of its input.
 const SIDES: [&str; 2] = ["width", "height"];
+/// Another: the sample's label, or -1.
+pub(crate) const LABEL: &str = "label";
+/// The functions that read the size of a named step's result.
+pub(crate) const SIDES_OF: [&str; 2] = ["width_of", "height_of"];
 /// Keys a variable's draws in place of a step's index.
 const NO_STEP: u64 = u64::MAX;
 
@@ -25,37 +32,75 @@ pub(crate) enum Expression {
     Variable(Arc<(String, Expression)>),
     /// An index into [`SIDES`].
     Side(usize),
+    SideOf {
+        step: usize,
+        side: usize,
+    },
+    Label,
+}
+
+/// What expressions can know of a sample.
+#[derive(Clone, Copy)]
+pub(crate) struct Facts<'a> {
+    pub key: SampleKey,
+    pub label: Option<i64>,
+    /// The size of the step's input.
+    pub image: Size,
+    /// Those of the steps' results so far, by index.
+    pub sizes: &'a [Size],
+}
+
+/// What expressions can name.
+#[derive(Clone, Copy)]
+pub(crate) struct Scope<'a> {
+    pub variables: &'a BTreeMap<String, Value>,
+    pub steps: &'a [Step],
 }
 
 impl Expression {
-    pub fn evaluate(&self, key: SampleKey, image: Size, draws: &mut Draws) -> f64 {
+    pub fn evaluate(&self, facts: Facts, draws: &mut Draws) -> f64 {
+        let side_of = |size: Size, side: usize| f64::from([size.width, size.height][side]);
         match self {
             Self::Constant(number) => *number,
             Self::Call(function, args) => {
-                let args: Vec<_> = args.iter().map(|arg| arg.evaluate(key, image, draws)).collect();
+                let args: Vec<_> = args.iter().map(|arg| arg.evaluate(facts, draws)).collect();
                 (function.evaluate)(&args, draws)
             }
             // Its draws depend on its name alone, so every reader gets the same value.
             Self::Variable(variable) => {
-                variable.1.evaluate(key, image, &mut Draws::new(key, NO_STEP, &variable.0))
+                variable.1.evaluate(facts, &mut Draws::new(facts.key, NO_STEP, &variable.0))
             }
-            Self::Side(side) => [image.width, image.height][*side].into(),
+            Self::Side(side) => side_of(facts.image, *side),
+            Self::SideOf { step, side } => side_of(*facts.sizes.get(*step).unwrap_or(&facts.image), *side),
+            Self::Label => facts.label.unwrap_or(-1) as f64,
+        }
+    }
+
+    /// Adds the steps whose size it reads.
+    pub fn find_measured(&self, steps: &mut BTreeSet<usize>) {
+        match self {
+            Self::Call(_, args) => args.iter().for_each(|arg| arg.find_measured(steps)),
+            Self::Variable(variable) => variable.1.find_measured(steps),
+            Self::SideOf { step, .. } => steps.extend([*step]),
+            Self::Constant(_) | Self::Side(_) | Self::Label => {}
         }
     }
 }
 
 /// Reads one argument.
 pub(crate) struct Parser<'a> {
-    variables: &'a BTreeMap<String, Value>,
+    scope: Scope<'a>,
     /// Texts that stand for their index.
     choices: &'a [&'a str],
     calls: usize,
     depth: usize,
+    /// The depth at which the variable that is being read starts.
+    floor: usize,
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(variables: &'a BTreeMap<String, Value>, choices: &'a [&'a str]) -> Self {
-        Self { variables, choices, calls: 0, depth: 0 }
+    pub fn new(scope: Scope<'a>, choices: &'a [&'a str]) -> Self {
+        Self { scope, choices, calls: 0, depth: 0, floor: 0 }
     }
 
     pub fn parse(&mut self, value: &Value) -> Result<(Expression, Bounds), Problem> {
@@ -77,12 +122,14 @@ impl<'a> Parser<'a> {
                 ));
             }
         };
-        Ok((Expression::Constant(number), Bounds { low: number, high: number, whole: number.fract() == 0.0 }))
+        Ok((Expression::Constant(number), Bounds::of(number)))
     }
 
     fn descend(&mut self, value: &Value, call: &Call) -> Result<(Expression, Bounds), Problem> {
         (self.calls, self.depth) = (self.calls + 1 + call.args.len() / 8, self.depth + 1);
-        if self.depth > limits::NESTING || self.calls > limits::CALLS {
+        if self.depth > (self.floor + limits::NESTING).min(limits::TOTAL_NESTING)
+            || self.calls > limits::CALLS
+        {
             let cause = format!(
                 "expressions nest over {} deep, or make over {} calls",
                 limits::NESTING,
@@ -90,7 +137,11 @@ impl<'a> Parser<'a> {
             );
             return Err(Problem::new(cause, "simplify them, and check that no variable reads itself"));
         }
-        let parsed = if call.function == READ { self.read(&call.args) } else { self.call(value, call) };
+        let parsed = match SIDES_OF.iter().position(|name| *name == call.function) {
+            Some(side) => self.measure(side, &call.args),
+            None if call.function == READ => self.read(&call.args),
+            None => self.call(value, call),
+        };
         self.depth -= 1;
         parsed
     }
@@ -99,18 +150,38 @@ impl<'a> Parser<'a> {
         let [Value { kind: Some(Kind::Text(name)) }] = args else {
             return Err(Problem::new("var has wrong arguments", "give a variable's name"));
         };
-        if let Some(value) = self.variables.get(name) {
-            return Ok(match self.parse(value)? {
+        if let Some(value) = self.scope.variables.get(name) {
+            let floor = std::mem::replace(&mut self.floor, self.depth);
+            let parsed = self.parse(value)?;
+            self.floor = floor;
+            return Ok(match parsed {
                 constant @ (Expression::Constant(_), _) => constant,
                 (drawn, bounds) => (Expression::Variable(Arc::new((name.clone(), drawn))), bounds),
             });
         }
-        let known = self.variables.keys().map(String::as_str).chain(SIDES);
+        if name == LABEL {
+            return Ok((Expression::Label, Bounds::LABEL));
+        }
+        let known = self.scope.variables.keys().map(String::as_str).chain(SIDES).chain([LABEL]);
         let side = SIDES
             .iter()
             .position(|side| side == name)
             .ok_or_else(|| Problem::unknown("variable", name, known))?;
-        Ok((Expression::Side(side), Bounds { low: 1.0, high: u32::MAX.into(), whole: true }))
+        Ok((Expression::Side(side), Bounds::SIDE))
+    }
+
+    fn measure(&self, side: usize, args: &[Value]) -> Result<(Expression, Bounds), Problem> {
+        let [Value { kind: Some(Kind::Text(name)) }] = args else {
+            return Err(Problem::new(
+                format!("{} has wrong arguments", SIDES_OF[side]),
+                "give a step's name",
+            ));
+        };
+        let names = || self.scope.steps.iter().map(|step| step.name.as_str());
+        let step = names().position(|known| known == name && !known.is_empty());
+        let step = step
+            .ok_or_else(|| Problem::unknown("step named", name, names().filter(|known| !known.is_empty())))?;
+        Ok((Expression::SideOf { step, side }, Bounds::SIDE))
     }
 
     fn call(&mut self, value: &Value, call: &Call) -> Result<(Expression, Bounds), Problem> {
@@ -118,7 +189,7 @@ impl<'a> Parser<'a> {
             Problem::unknown(
                 "function",
                 &call.function,
-                FUNCTIONS.iter().map(|known| known.name).chain([READ]),
+                FUNCTIONS.iter().map(|known| known.name).chain([READ]).chain(SIDES_OF),
             )
         })?;
         let invalid = |fix: &str| Problem::new(format!("{} has wrong arguments", value_to_json(value)), fix);

@@ -13,6 +13,13 @@ pub(crate) struct Bounds {
 const FLAG: Bounds = Bounds { low: 0.0, high: 1.0, whole: true };
 
 impl Bounds {
+    pub const SIDE: Self = Self { low: 1.0, high: u32::MAX as f64, whole: true };
+    pub const LABEL: Self = Self { low: i64::MIN as f64, high: i64::MAX as f64, whole: true };
+
+    pub fn of(number: f64) -> Self {
+        Self { low: number, high: number, whole: number.fract() == 0.0 }
+    }
+
     fn union(self, other: Self) -> Self {
         Self {
             low: self.low.min(other.low),
@@ -208,6 +215,42 @@ pub static FUNCTIONS: &[Function] = &[
     rounding!("floor", "The next whole number down.", f64::floor),
     rounding!("ceil", "The next whole number up.", f64::ceil),
     rounding!("round", "The nearest whole number; a tie goes to the even one.", f64::round_ties_even),
+    rounding!("round_away", "The nearest whole number; a tie goes away from 0.", f64::round),
+    rounding!("truncate", "The next whole number towards 0.", f64::trunc),
+    Function {
+        name: "single",
+        doc: "The nearest f32, for arithmetic that must round as another library's does.",
+        args: &["a"],
+        bounds: |args| Ok(Bounds { low: single(args[0].low), high: single(args[0].high), ..args[0] }),
+        evaluate: |args, _| single(args[0]),
+    },
+    Function {
+        name: "sin",
+        doc: "The sine of an angle in radians.",
+        args: &["angle"],
+        bounds: |_| Ok(Bounds { low: -1.0, ..FLAG.fractional() }),
+        evaluate: |args, _| libm::sin(args[0]),
+    },
+    Function {
+        name: "cos",
+        doc: "The cosine of an angle in radians.",
+        args: &["angle"],
+        bounds: |_| Ok(Bounds { low: -1.0, ..FLAG.fractional() }),
+        evaluate: |args, _| libm::cos(args[0]),
+    },
+    Function {
+        name: "log",
+        doc: "The natural logarithm.",
+        args: &["a"],
+        bounds: |args| {
+            positive(args).map(|()| Bounds {
+                low: libm::log(args[0].low),
+                high: libm::log(args[0].high),
+                whole: false,
+            })
+        },
+        evaluate: |args, _| libm::log(args[0]),
+    },
     test("less", "Whether a is below b.", &["a", "b"], |args, _| (args[0] < args[1]).into()),
     test("equal", "Whether a equals b.", &["a", "b"], |args, _| (args[0] == args[1]).into()),
     test("negate", "Whether a is false or 0.", &["a"], |args, _| (args[0] == 0.0).into()),
@@ -224,7 +267,23 @@ pub static FUNCTIONS: &[Function] = &[
         bounds: |args| Ok(args[1].union(args[2])),
         evaluate: |args, _| if args[0] != 0.0 { args[1] } else { args[2] },
     },
+    Function {
+        name: "pick",
+        doc: "The one of the other arguments that the first names, counting from 0.",
+        args: &[],
+        bounds: |args| match args.split_first() {
+            Some((index, items)) if index.whole && index.low >= 0.0 && index.high < items.len() as f64 => {
+                Ok(items.iter().copied().fold(items[0], Bounds::union))
+            }
+            _ => Err("give a whole index, and a value for each that it can be"),
+        },
+        evaluate: |args, _| args[1 + args[0] as usize],
+    },
 ];
+
+fn single(number: f64) -> f64 {
+    f64::from((number as f32).clamp(f32::MIN, f32::MAX))
+}
 
 fn ordered(ends: &[Bounds]) -> Result<Bounds, &'static str> {
     if ends[0].high <= ends[1].low { Ok(ends[0].union(ends[1])) } else { Err("give the low end first") }

@@ -63,14 +63,26 @@ pub struct Sampling {
     pub convention: Convention,
 }
 
+impl Sampling {
+    /// Whether it changes an axis that keeps its length.
+    pub fn always_filters(self) -> bool {
+        (self.filter, self.convention) == (Filter::Gaussian, Convention::Dali)
+    }
+}
+
+/// The start and the end along x, and along y, in pixels from the image's corner.
+pub type Region = [[f64; 2]; 2];
+
 /// A move of an image's pixels that treats the two axes separately.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Action {
     /// Keeps a window; what lies outside the image is black.
     Crop(Rect),
     Resize {
         size: Size,
         sampling: Sampling,
+        /// What is mapped to the result, if not the whole image. Filters read past it. Only for [`Convention::Dali`].
+        region: Option<Region>,
     },
     Flip {
         horizontal: bool,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    CATALOGUE, Family, ParamKind, Pipeline, PipelineError, Place, Routine, Step, WHEN, args::BoundArgs,
-    canvas::LOOK_UP, error::Problem, limits, types::Type, user_code,
+    CATALOGUE, Family, Pipeline, PipelineError, Place, Routine, Step, WHEN, args::BoundArgs, canvas::LOOK_UP,
+    error::Problem, expression::Scope, limits, types::Type, user_code,
 };
 
 /// The fields that every sample has.
@@ -23,6 +23,8 @@ pub(crate) struct CheckedStep {
     pub place: Place,
     pub args: BoundArgs,
     pub inputs: Vec<Input>,
+    /// The steps whose size it reads.
+    pub measured: Vec<usize>,
     pub result: Type,
     /// The name of each shader that it may call, and its index among the graph's routines.
     routines: Vec<(&'static str, usize)>,
@@ -32,6 +34,11 @@ impl CheckedStep {
     pub fn routine(&self, shader: &str) -> usize {
         let found = self.routines.iter().find(|(name, _)| *name == shader);
         found.unwrap_or_else(|| panic!("{} does not declare that it uses {shader}", self.place)).1
+    }
+
+    /// All that must be traced before it.
+    pub fn needs(&self) -> impl Iterator<Item = Input> {
+        self.inputs.iter().copied().chain(self.measured.iter().map(|&step| Input::Step(step)))
     }
 
     pub fn look_up(&self) -> usize {
@@ -49,6 +56,20 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
+    pub fn empty() -> Self {
+        let names = FIELDS.into_iter().map(|(name, input)| (name.to_owned(), input)).collect();
+        Self { names, steps: Vec::new(), order: Vec::new(), routines: Vec::new() }
+    }
+
+    /// Adds the last step of a pipeline that is being built, and gives its type. A refused one changes nothing.
+    pub fn append(&mut self, pipeline: &Pipeline) -> Result<&Type, Problem> {
+        let index = self.steps.len();
+        self.steps.push(self.bind(index, &pipeline.steps[index], pipeline)?);
+        self.type_step(index).inspect_err(|_| self.steps.truncate(index))?;
+        self.names.insert(pipeline.steps[index].name.clone(), Input::Step(index));
+        Ok(&self.steps[index].result)
+    }
+
     pub fn new(pipeline: &Pipeline) -> Result<Self, PipelineError> {
         let steps = &pipeline.steps;
         if steps.len().max(pipeline.variables.len()) > limits::STEPS {
@@ -57,8 +78,7 @@ impl Graph {
         }
         let at = |index: usize| move |problem: Problem| problem.at(Place::step(index, &steps[index]));
 
-        let names = FIELDS.into_iter().map(|(name, input)| (name.to_owned(), input)).collect();
-        let mut graph = Self { names, steps: Vec::new(), order: Vec::new(), routines: Vec::new() };
+        let mut graph = Self::empty();
         for (index, step) in steps.iter().enumerate().filter(|(_, step)| !step.name.is_empty()) {
             if graph.names.insert(step.name.clone(), Input::Step(index)).is_some() {
                 let cause = format!("the name {:?} is taken by another step or a sample's field", step.name);
@@ -93,9 +113,15 @@ impl Graph {
                 format!("name {wanted} in \"inputs\""),
             ));
         }
-        let args = BoundArgs::new(operator, index, step, &pipeline.variables)?;
+        let args = BoundArgs::new(
+            operator,
+            index,
+            step,
+            Scope { variables: &pipeline.variables, steps: &pipeline.steps },
+        )?;
         Ok(CheckedStep {
             place: Place::step(index, step),
+            measured: args.measured_steps().into_iter().collect(),
             args,
             inputs,
             result: Type::Encoded,
@@ -115,9 +141,8 @@ impl Graph {
         let mut order = Vec::new();
         let mut is_placed = vec![false; self.steps.len()];
         while let Some(first_left) = is_placed.iter().position(|placed| !placed) {
-            let is_there = |input: &Input| !matches!(*input, Input::Step(index) if !is_placed[index]);
-            let is_ready =
-                |&index: &usize| !is_placed[index] && self.steps[index].inputs.iter().all(is_there);
+            let is_there = |input: Input| !matches!(input, Input::Step(index) if !is_placed[index]);
+            let is_ready = |&index: &usize| !is_placed[index] && self.steps[index].needs().all(is_there);
             let ready = (first_left..self.steps.len()).find(is_ready).ok_or(first_left)?;
             is_placed[ready] = true;
             order.push(ready);
@@ -129,6 +154,7 @@ impl Graph {
         let step = &self.steps[index];
         let (operator, args) = (step.args.operator, step.args.for_any_sample());
         let inputs: Vec<_> = step.inputs.iter().map(|&input| self.type_of(input)).collect();
+        step.measured.iter().try_for_each(|&measured| self.steps[measured].result.image().map(drop))?;
         let mut result = (operator.result)(&args, &inputs)?;
         if !(args.are_constant(&[WHEN.name]) && args.flag(WHEN.name)) {
             result = result.either(inputs[0]).map_err(|problem| problem.within(WHEN.name))?;
@@ -150,7 +176,7 @@ impl Graph {
             let code = operator
                 .params
                 .iter()
-                .find(|param| param.kind == ParamKind::Text)
+                .find(|param| param.name == "code")
                 .map(|param| args.text(param.name).clone());
             for shader in shaders {
                 let mut routine = Routine::new(
@@ -159,6 +185,7 @@ impl Graph {
                     output.format.dtype,
                     output.format.channels == 1,
                 );
+                let code = code.clone().filter(|_| shader.name == operator.name);
                 routine.code = code.clone().unwrap_or(routine.code);
                 routines.push((shader.name, self.add_routine(routine, code.is_some())?));
             }

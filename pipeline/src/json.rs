@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use feedmill_proto::v1::{Call, ValueList, value::Kind};
+use feedmill_proto::v1::{Call, Reader, ValueList, value::Kind};
 use serde::{
     Deserialize, Deserializer,
     de::{self, MapAccess, SeqAccess, Visitor},
@@ -29,6 +29,7 @@ struct JsonPipeline {
     batch_size: Option<u32>,
     #[serde(default, deserialize_with = "optional_whole")]
     seed: Option<u64>,
+    reader: Option<Reader>,
     #[serde(default, deserialize_with = "distinct_args")]
     variables: BTreeMap<String, Value>,
     steps: Vec<JsonStep>,
@@ -56,6 +57,7 @@ struct JsonOutput {
     name: String,
     #[serde(default, deserialize_with = "or_default")]
     from: String,
+    length: Option<u32>,
 }
 
 pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
@@ -69,7 +71,7 @@ pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
     };
     // A newer version may have fields that we do not know, so its number is read first.
     check_version(serde_json::from_slice::<Versioned>(bytes).map_err(refuse)?.version)?;
-    let JsonPipeline { version, shuffle, data, batch_size, seed, variables, steps, outputs } =
+    let JsonPipeline { version, shuffle, data, batch_size, seed, reader, variables, steps, outputs } =
         serde_json::from_slice(bytes).map_err(refuse)?;
     let step = |JsonStep { op, name, inputs, origin, args }| Step { op, name, inputs, args, origin };
     Ok(Pipeline {
@@ -78,9 +80,13 @@ pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
         data,
         batch_size,
         seed,
+        reader,
         variables,
         steps: steps.into_iter().map(step).collect(),
-        outputs: outputs.into_iter().map(|JsonOutput { name, from }| Output { name, from }).collect(),
+        outputs: outputs
+            .into_iter()
+            .map(|JsonOutput { name, from, length }| Output { name, from, length })
+            .collect(),
     })
 }
 
@@ -191,14 +197,12 @@ impl<'de> Visitor<'de> for ValueVisitor {
     }
 }
 
-/// Writes a pipeline as JSON, with one line for each step and output.
+/// Writes a pipeline as JSON, with one line for each variable, step and output.
 pub fn to_json(pipeline: &Pipeline) -> String {
-    let Pipeline { version, steps, outputs, shuffle, data, batch_size, seed, variables } = pipeline;
-    let variables: Map<_, _> =
-        variables.iter().map(|(name, value)| (name.clone(), value_to_json(value))).collect();
+    let Pipeline { version, steps, outputs, shuffle, data, batch_size, seed, reader, variables } = pipeline;
     let head = given(json!({
         "version": version, "shuffle": shuffle, "data": data, "batch_size": batch_size, "seed": seed,
-        "variables": filled(&variables),
+        "reader": without_defaults(json!(reader)),
     }));
     let steps = steps.iter().map(|Step { op, name, inputs, args, origin }| {
         let mut step = given(json!({"op": op, "name": filled(name), "inputs": filled(inputs)}));
@@ -206,17 +210,31 @@ pub fn to_json(pipeline: &Pipeline) -> String {
         step.extend(given(json!({"origin": filled(origin)})));
         step
     });
-    let outputs = outputs
-        .iter()
-        .map(|Output { name, from }| given(json!({"name": filled(name), "from": filled(from)})));
+    let outputs = outputs.iter().map(|Output { name, from, length }| {
+        given(json!({"name": filled(name), "from": filled(from), "length": length}))
+    });
 
     let mut fields: Vec<_> = head.iter().map(|(name, value)| format!("  \"{name}\": {value}")).collect();
+    if !variables.is_empty() {
+        let lines: Vec<_> = variables
+            .iter()
+            .map(|(name, value)| format!("\n    {}: {}", json!(name), value_to_json(value)))
+            .collect();
+        fields.push(format!("  \"variables\": {{{}\n  }}", lines.join(",")));
+    }
     fields.extend([list_by_line("steps", steps), list_by_line("outputs", outputs)]);
     format!("{{\n{}\n}}\n", fields.join(",\n"))
 }
 
 fn filled<T: Default + PartialEq>(value: &T) -> Option<&T> {
     (*value != T::default()).then_some(value)
+}
+
+fn without_defaults(value: Json) -> Json {
+    let Json::Object(fields) = value else { return value };
+    let defaults = [json!(null), json!(false), json!(""), json!([])];
+    let set = fields.into_iter().filter(|(_, value)| !defaults.contains(value));
+    set.map(|(name, value)| (name, without_defaults(value))).collect()
 }
 
 /// The fields of an object that are not null.

@@ -32,6 +32,8 @@ pub struct Operator {
     pub(crate) uses: &'static [Shader],
     /// Whether it mixes samples, and so draws once for the whole batch.
     pub(crate) mixes: bool,
+    /// Whether it needs only the input that it chooses.
+    pub(crate) chooses: bool,
 }
 
 impl Operator {
@@ -49,6 +51,7 @@ impl Operator {
             clamps: true,
             uses: &[],
             mixes: false,
+            chooses: false,
         }
     }
 
@@ -67,6 +70,10 @@ impl Operator {
     /// Lets floats leave the range from 0 to 1.
     pub(crate) const fn unclamped(self) -> Self {
         Self { clamps: false, ..self }
+    }
+
+    pub(crate) const fn choosing(self) -> Self {
+        Self { chooses: true, ..self }
     }
 
     pub(crate) const fn result(self, result: Typing) -> Self {

@@ -1,6 +1,6 @@
 //! How an operator declares a parameter, and how a given value is checked against it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use feedmill_proto::v1::value::Kind;
 
@@ -8,7 +8,7 @@ use crate::{
     Value,
     args::Arg,
     error::Problem,
-    expression::{Expression, Parser},
+    expression::{Expression, Parser, Scope},
     json::value_to_json,
     limits,
 };
@@ -38,10 +38,10 @@ pub enum ParamKind {
     PerChannel,
     /// `[x, y]`, or one number for both.
     Pair,
-    /// A list of numbers with one of these lengths.
+    /// A list of numbers with one of these lengths, or with any if there are none.
     List(&'static [usize]),
     Choice(&'static [&'static str]),
-    /// Source code.
+    /// Source code, if its name is `code`.
     Text,
 }
 
@@ -157,6 +157,7 @@ impl Param {
             ParamKind::Range => "[low, high]",
             ParamKind::PerChannel => "three numbers, or one for all channels",
             ParamKind::Pair => "[x, y], or one number for both",
+            ParamKind::List([]) => "a list of numbers",
             ParamKind::List(lengths) => {
                 &format!("{} numbers", lengths.iter().map(usize::to_string).collect::<Vec<_>>().join(" or "))
             }
@@ -169,19 +170,15 @@ impl Param {
     }
 
     /// Checks the `given` value, or supplies the default.
-    pub(crate) fn bind(
-        &self,
-        given: Option<&Value>,
-        variables: &BTreeMap<String, Value>,
-    ) -> Result<Arg, Problem> {
+    pub(crate) fn bind(&self, given: Option<&Value>, scope: Scope) -> Result<Arg, Problem> {
         match (given, self.default) {
-            (Some(value), _) => self.check(value, variables),
+            (Some(value), _) => self.check(value, scope),
             (None, ParamDefault::Absent) => Ok(Arg::Absent),
             (None, ParamDefault::Numbers(numbers)) => {
                 Ok(Arg::Numbers(numbers.iter().map(|&number| Expression::Constant(number)).collect()))
             }
             (None, ParamDefault::Choice(choice)) => {
-                self.check(&Value { kind: Some(Kind::Text(choice.to_owned())) }, variables)
+                self.check(&Value { kind: Some(Kind::Text(choice.to_owned())) }, scope)
             }
             (None, ParamDefault::Required) => {
                 Err(Problem::new(format!("{} is missing", self.name), format!("give {}", self.expects())))
@@ -189,7 +186,7 @@ impl Param {
         }
     }
 
-    fn check(&self, value: &Value, variables: &BTreeMap<String, Value>) -> Result<Arg, Problem> {
+    fn check(&self, value: &Value, scope: Scope) -> Result<Arg, Problem> {
         let refuse = |cause: &str| {
             let shown: String = value_to_json(value).to_string().chars().take(200).collect();
             Problem::new(format!("{} is {shown}{cause}", self.name), format!("give {}", self.expects()))
@@ -209,12 +206,12 @@ impl Param {
             Some(Kind::List(list)) => list.items.as_slice(),
             _ => std::slice::from_ref(value),
         };
-        if !lengths.contains(&items.len()) {
+        if items.is_empty() || !(lengths.is_empty() || lengths.contains(&items.len())) {
             return Err(refuse(""));
         }
 
         let choices = if let ParamKind::Choice(choices) = self.kind { choices } else { &[] };
-        let mut parser = Parser::new(variables, choices);
+        let mut parser = Parser::new(scope, choices);
         let mut numbers = Vec::new();
         let mut previous_high = f64::MIN;
         for item in items {

@@ -3,17 +3,18 @@
 use prost::Message;
 
 use crate::{
-    DType, Layout, Operator, Pipeline, PipelineError, Place, Routine, Size, Table,
+    DType, Layout, Operator, Output, Pipeline, PipelineError, Place, Routine, Size, Table,
     error::Problem,
     format,
     graph::{self, Graph, Input},
-    limits,
+    limits, reader,
     types::Type,
 };
 
 /// The name under which clients hand out the samples' rows in the manifest.
 const IDS: &str = "ids";
 const FIELD_PREFIX: &str = "field:";
+const BYTES_PREFIX: &str = "bytes:";
 
 #[derive(Debug, Clone)]
 pub struct Plan {
@@ -40,6 +41,8 @@ pub enum Content {
     Label,
     /// The bytes of the sample's extra field with this name.
     Field(String),
+    /// The same as plain u8, padded with zeros if the output has a length.
+    Bytes(String),
     Image(ImageOutput),
     /// Numbers that the engine works out on the host, such as soft labels.
     Computed,
@@ -73,7 +76,7 @@ impl Plan {
         for (index, output) in pipeline.outputs.iter().enumerate() {
             let name = if output.name.is_empty() { format!("output_{index}") } else { output.name.clone() };
             let at = |problem: Problem| problem.at(Place::Output(name.clone()));
-            let (planned, origin) = plan_output(&graph, name.clone(), &output.from).map_err(at)?;
+            let (planned, origin) = plan_output(&graph, name.clone(), output).map_err(at)?;
             outputs.push(check_fits(planned, &outputs).map_err(at)?);
             origins.push(origin);
         }
@@ -125,6 +128,7 @@ fn check_settings(pipeline: &Pipeline) -> Result<(), Problem> {
         let cause = format!("it has {} outputs", pipeline.outputs.len());
         return Err(Problem::new(cause, format!("list from 1 to {} under \"outputs\"", limits::OUTPUTS)));
     }
+    pipeline.reader.iter().try_for_each(reader::check)?;
     match pipeline.batch_size {
         Some(size) if !(1..=limits::BATCH_SIZE).contains(&size) => {
             Err(Problem::new(format!("batch_size is {size}"), format!("give 1 to {}", limits::BATCH_SIZE)))
@@ -133,7 +137,21 @@ fn check_settings(pipeline: &Pipeline) -> Result<(), Problem> {
     }
 }
 
-fn plan_output(graph: &Graph, name: String, from: &str) -> Result<(PlannedOutput, Input), Problem> {
+fn plan_output(
+    graph: &Graph,
+    name: String,
+    Output { from, length, .. }: &Output,
+) -> Result<(PlannedOutput, Input), Problem> {
+    if let Some(field) = from.strip_prefix(BYTES_PREFIX) {
+        let (content, shape) = (Content::Bytes(field.to_owned()), vec![length.unwrap_or(0) as usize]);
+        return Ok((PlannedOutput { name, dtype: DType::U8, shape, content }, Input::Image));
+    }
+    if length.is_some() {
+        return Err(Problem::new(
+            "it has a length",
+            format!("take it from {BYTES_PREFIX}NAME, or remove that"),
+        ));
+    }
     if let Some(field) = from.strip_prefix(FIELD_PREFIX) {
         let content = Content::Field(field.to_owned());
         return Ok((PlannedOutput { name, dtype: DType::U8, shape: vec![0], content }, Input::Image));

@@ -69,6 +69,8 @@ pub struct Field {
 impl Field {
     pub(crate) fn of(param: &Param) -> Option<Self> {
         let (len, is_integer) = match param.kind {
+            // It decides a type, which the code is compiled for.
+            _ if !param.random => return None,
             ParamKind::Flag | ParamKind::Integer | ParamKind::Choice(_) => (1, true),
             ParamKind::Number => (1, false),
             ParamKind::Size => (2, true),

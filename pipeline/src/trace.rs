@@ -3,6 +3,7 @@
 use crate::{
     Action, Content, Format, Plan, SampleKey, Size, WHEN,
     canvas::{Canvas, Traced},
+    expression::Facts,
     graph::Input,
     types::Type,
 };
@@ -98,7 +99,7 @@ pub struct Trace {
 impl Plan {
     /// Traces one source, or two that are each other's partner in a mix. `batch` is the key of the batch's first row.
     ///
-    /// It fails, with the index of the source and the reason, if a step cannot be applied to a sample.
+    /// It fails, with the index of the source and the reason, if a step that an output needs cannot be applied.
     pub fn trace(
         &self,
         sources: &[Source],
@@ -107,6 +108,7 @@ impl Plan {
     ) -> Result<Trace, (usize, String)> {
         let mut nodes: Vec<Node> = Vec::new();
         let mut results = vec![vec![Traced::Raw; self.graph.steps.len()]; sources.len()];
+        let mut sizes = vec![vec![Size { width: 1, height: 1 }; self.graph.steps.len()]; sources.len()];
         let value = |results: &[Traced], input: Input| match input {
             Input::Step(index) => results[index].clone(),
             Input::Image | Input::Label => Traced::Raw,
@@ -117,22 +119,43 @@ impl Plan {
                 let inputs: Vec<_> =
                     step.inputs.iter().map(|&input| value(&results[sample], input)).collect();
                 let partner = value(&results[sources.len() - 1 - sample], step.inputs[0]);
-                let size = inputs[0].node().map_or(source.upright_size, |node| nodes[node].size);
-                let args =
-                    step.args.for_sample(if step.args.operator.mixes { batch } else { source.key }, size);
+                let operator = step.args.operator;
+                let needed = step.needs().skip(if operator.chooses { inputs.len() } else { 0 });
+                let mut needed = needed
+                    .map(|input| value(&results[sample], input))
+                    .chain(operator.mixes.then(|| partner.clone()));
+                if let Some(failed) = needed.find(|value| matches!(value, Traced::Failed(_))) {
+                    results[sample][index] = failed;
+                    continue;
+                }
+                let args = step.args.for_sample(Facts {
+                    key: if operator.mixes { batch } else { source.key },
+                    label: source.label,
+                    image: inputs[0].node().map_or(source.upright_size, |node| nodes[node].size),
+                    sizes: &sizes[sample],
+                });
                 let mut canvas =
                     Canvas::new(&mut nodes, &self.graph.routines, step, (sample, sources), &inputs, partner);
                 if args.flag(WHEN.name) {
-                    (step.args.operator.trace)(&args, &mut canvas);
+                    (operator.trace)(&args, &mut canvas);
                 }
-                let result = canvas.finish().map_err(|cause| (sample, format!("{}: {cause}", step.place)))?;
-                result.node().inspect(|&node| nodes[node].ends_step = true);
+                let result = canvas.finish().unwrap_or_else(|cause| {
+                    Traced::Failed((sample, format!("{}: {cause}", step.place)).into())
+                });
+                if let Some(node) = result.node() {
+                    (nodes[node].ends_step, sizes[sample][index]) = (true, nodes[node].size);
+                }
                 results[sample][index] = result;
             }
         }
 
         let mut outputs = Vec::new();
         for results in &results {
+            for &origin in &self.origins {
+                if let Traced::Failed(failure) = value(results, origin) {
+                    return Err((*failure).clone());
+                }
+            }
             let prepared = self.outputs.iter().zip(&self.origins);
             let prepared = prepared
                 .filter(|(output, _)| matches!(output.content, Content::Image(_) | Content::Computed));

@@ -8,7 +8,7 @@ use naga::{
     valid::{Capabilities, FunctionError, ValidationError, ValidationFlags, Validator},
 };
 
-use crate::{LIBRARY, Routine, error::Problem, limits};
+use crate::{Family, LIBRARY, Routine, error::Problem, limits};
 
 /// The compiler recurses once per level of an expression, and callers' stacks may be small.
 const STACK_BYTES: usize = 32 << 20;
@@ -56,7 +56,9 @@ pub(crate) fn check(routine: &Routine) -> Result<(), Problem> {
 
 fn compile(routine: &Routine) -> Result<(), Problem> {
     let code = &*routine.code;
-    let source = format!("{LIBRARY}\n{}", routine.declaration(0));
+    let engines =
+        if routine.family == Family::Remap { "fn statistics() -> mat4x3f { return mat4x3f(); }" } else { "" };
+    let source = format!("{LIBRARY}\n{engines}\n{}", routine.declaration(0));
     let start = source.len() - code.len() - "\n}".len();
     let refuse = |span: Option<Span>, cause: &str, fix: &str| {
         let at = span.and_then(Span::to_range).map_or(code.len(), |range| range.start.saturating_sub(start));

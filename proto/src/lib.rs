@@ -13,5 +13,15 @@ pub mod v1 {
     tonic::include_proto!("feedmill.v1");
 }
 
+/// The pipelines that NVIDIA DALI serializes.
+pub mod dali {
+    tonic::include_proto!("dali_proto");
+}
+
+/// The pipelines that AMD rocAL serializes.
+pub mod rocal {
+    tonic::include_proto!("rocal_proto");
+}
+
 /// The encoded `FileDescriptorSet` that gRPC reflection serves.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -59,6 +59,24 @@ def ceil(a: float | Expression) -> Expression:
 def round(a: float | Expression) -> Expression:
     """The nearest whole number; a tie goes to the even one."""
 
+def round_away(a: float | Expression) -> Expression:
+    """The nearest whole number; a tie goes away from 0."""
+
+def truncate(a: float | Expression) -> Expression:
+    """The next whole number towards 0."""
+
+def single(a: float | Expression) -> Expression:
+    """The nearest f32, for arithmetic that must round as another library's does."""
+
+def sin(angle: float | Expression) -> Expression:
+    """The sine of an angle in radians."""
+
+def cos(angle: float | Expression) -> Expression:
+    """The cosine of an angle in radians."""
+
+def log(a: float | Expression) -> Expression:
+    """The natural logarithm."""
+
 def less(a: float | Expression, b: float | Expression) -> Expression:
     """Whether a is below b."""
 
@@ -78,3 +96,6 @@ def select(
     condition: float | Expression, then: float | Expression, otherwise: float | Expression
 ) -> Expression:
     """The second argument if the first is true, and otherwise the third."""
+
+def pick(*values: float | Expression) -> Expression:
+    """The one of the other arguments that the first names, counting from 0."""

@@ -24,6 +24,7 @@ def resize(
     width: int | Expression | None = None,
     height: int | Expression | None = None,
     max_size: int | Expression | None = None,
+    region: float | Expression | Sequence[float | Expression] | None = None,
     filter: Literal["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"] = "linear",
     antialias: bool | Expression = True,
     convention: Literal["pillow", "dali"] = "pillow",
@@ -44,6 +45,8 @@ def resize(
         height: The height. Takes a whole number from 1 to 16384.
         max_size: Where the aspect ratio is kept: the most that the longer side may be. Takes a whole
             number from 1 to 16384.
+        region: With the dali convention: [left, top, right, bottom] of what the result shows. It may be
+            fractional. Takes 4 numbers.
         filter: The resampling filter. Takes one of nearest, box, linear, hamming, cubic, lanczos,
             gaussian.
         antialias: Widen the filter when shrinking. Takes true or false.
@@ -109,6 +112,7 @@ def random_resized_crop(
     size: int | Expression | Sequence[int | Expression],
     scale: Sequence[float | Expression] = (0.08, 1),
     ratio: Sequence[float | Expression] = (0.75, 1.3333333333333333),
+    attempts: int | Expression = 10,
     filter: Literal["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"] = "linear",
     antialias: bool | Expression = True,
     convention: Literal["pillow", "dali"] = "pillow",
@@ -121,12 +125,33 @@ def random_resized_crop(
         size: The result's size. Takes [height, width] or one side, in whole pixels from 1 to 16384.
         scale: The window's share of the image's area. Takes [low, high] from 0 to 100.
         ratio: The window's width over its height. Takes [low, high] from 0.001 to 1000.
+        attempts: How often to draw before the largest window is taken. Takes a whole number from 0 to
+            10000.
         filter: The resampling filter. Takes one of nearest, box, linear, hamming, cubic, lanczos,
             gaussian.
         antialias: Widen the filter when shrinking. Takes true or false.
         convention: pillow drops taps past the edge, rounds between its two passes, and truncates a
             derived side. dali repeats the edge, rounds once, and rounds a derived side. Takes one of
             pillow, dali.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def random_window(
+    *inputs: Node,
+    scale: Sequence[float | Expression] = (0.08, 1),
+    ratio: Sequence[float | Expression] = (0.75, 1.3333333333333333),
+    attempts: int | Expression = 10,
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Keeps a window of random area and aspect ratio, without resizing it.
+
+    Args:
+        scale: The window's share of the image's area. Takes [low, high] from 0 to 100.
+        ratio: The window's width over its height. Takes [low, high] from 0.001 to 1000.
+        attempts: How often to draw before the largest window is taken. Takes a whole number from 0 to
+            10000.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """
@@ -420,13 +445,15 @@ def solarize(
 def lookup_table(
     *inputs: Node,
     table: float | Expression | Sequence[float | Expression],
+    dtype: Literal["u8", "i8", "f16", "bf16", "f32"] | None = None,
     when: bool | Expression = True,
     name: str | None = None,
 ) -> Node:
     """Replaces each level by its entry in a table.
 
     Args:
-        table: For all channels, or for each in turn. Takes 256 or 768 numbers from 0 to 255.
+        table: For all channels, or for each in turn. Takes 256 or 768 numbers.
+        dtype: The result's type. Integers are rounded and clamped. Takes one of u8, i8, f16, bf16, f32.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """
@@ -442,10 +469,17 @@ def vignette(
         name: What errors and the stored pipeline call this step.
     """
 
-def equalize(*inputs: Node, when: bool | Expression = True, name: str | None = None) -> Node:
+def equalize(
+    *inputs: Node,
+    convention: Literal["pillow", "dali"] = "pillow",
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
     """Flattens each channel's histogram.
 
     Args:
+        convention: dali, like OpenCV, spreads the levels above the darkest and rounds. Takes one of
+            pillow, dali.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """
@@ -516,9 +550,9 @@ def color_twist(
     matrix. Floats are not clamped.
 
     Args:
-        brightness: 1 changes nothing. Takes a number from 0 up.
-        contrast: 1 changes nothing. Takes a number from 0 up.
-        saturation: 1 changes nothing. Takes a number from 0 up.
+        brightness: 1 changes nothing. Takes a number.
+        contrast: 1 changes nothing. Takes a number.
+        saturation: 1 changes nothing. Takes a number.
         hue: In degrees. Takes a number from -1000000 to 1000000.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
@@ -537,8 +571,8 @@ def hsv_twist(
 
     Args:
         hue: In degrees. Takes a number from -1000000 to 1000000.
-        saturation: 1 changes nothing. Takes a number from 0 up.
-        brightness: 1 changes nothing. Takes a number from 0 up.
+        saturation: 1 changes nothing. Takes a number.
+        brightness: 1 changes nothing. Takes a number.
         shift: In levels. Takes a number.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
@@ -623,6 +657,31 @@ def gaussian_blur(
         sigma: The deviation, in pixels. Takes [x, y], or one number for both from 0.001 to 1000.
         window: The taps; an even number grows by 1. If left out, three deviations each way, up to 255
             taps. Takes [x, y], or one number for both from 1 to 255.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def convolve(
+    *inputs: Node,
+    kernel: float | Expression | Sequence[float | Expression],
+    width: int | Expression,
+    anchor: float | Expression | Sequence[float | Expression],
+    mode: Literal["fill", "edge", "reflect", "symmetric"] = "reflect",
+    fill: float | Expression | Sequence[float | Expression] = 0,
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Sums each pixel's neighbours with the given weights, which are not flipped. Floats are not clamped.
+
+    Args:
+        kernel: Up to 4,096 weights, row by row. Takes a list of numbers.
+        width: The weights in a row. Takes a whole number from 1 to 4096.
+        anchor: The weight that lies on the pixel itself. Takes [x, y], or one number for both from 0 to
+            4096.
+        mode: What lies outside the image: the fill, its edge, or its mirror image without or with the
+            edge. Takes one of fill, edge, reflect, symmetric.
+        fill: The colour outside the image, in the image's units. Takes three numbers, or one for all
+            channels.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """
@@ -1003,6 +1062,9 @@ def wgsl(
     b: float | Expression | Sequence[float | Expression] = 0,
     c: float | Expression | Sequence[float | Expression] = 0,
     d: float | Expression | Sequence[float | Expression] = 0,
+    dtype: Literal["u8", "i8", "f16", "bf16", "f32"] | None = None,
+    layout: Literal["chw", "hwc"] | None = None,
+    channels: int | None = None,
     when: bool | Expression = True,
     name: str | None = None,
 ) -> Node:
@@ -1015,6 +1077,68 @@ def wgsl(
         b: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
         c: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
         d: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        dtype: The result's type. Integers are rounded and clamped. Takes one of u8, i8, f16, bf16, f32.
+        layout: The order of the result's axes. Takes one of chw, hwc.
+        channels: 1 or 3. The input's if left out. Takes a whole number from 1 to 3.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def wgsl_pair(
+    *inputs: Node,
+    code: str,
+    a: float | Expression | Sequence[float | Expression] = 0,
+    b: float | Expression | Sequence[float | Expression] = 0,
+    c: float | Expression | Sequence[float | Expression] = 0,
+    d: float | Expression | Sequence[float | Expression] = 0,
+    dtype: Literal["u8", "i8", "f16", "bf16", "f32"] | None = None,
+    layout: Literal["chw", "hwc"] | None = None,
+    channels: int | None = None,
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Like wgsl, and the code also has `other`, the pixel of a second image of the same size.
+
+    Args:
+        code: The body of a WGSL function that returns the new pixel, such as "return rgb.bgr;". Takes a
+            text.
+        a: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        b: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        c: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        d: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        dtype: The result's type. Integers are rounded and clamped. Takes one of u8, i8, f16, bf16, f32.
+        layout: The order of the result's axes. Takes one of chw, hwc.
+        channels: 1 or 3. The input's if left out. Takes a whole number from 1 to 3.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def wgsl_table(
+    *inputs: Node,
+    code: str,
+    a: float | Expression | Sequence[float | Expression] = 0,
+    b: float | Expression | Sequence[float | Expression] = 0,
+    c: float | Expression | Sequence[float | Expression] = 0,
+    d: float | Expression | Sequence[float | Expression] = 0,
+    dtype: Literal["u8", "i8", "f16", "bf16", "f32"] | None = None,
+    layout: Literal["chw", "hwc"] | None = None,
+    channels: int | None = None,
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Replaces each `level` of an 8-bit image by what your code returns for it. The columns of
+    `statistics()` are the channels' lowest and highest levels, means and variances.
+
+    Args:
+        code: The body of a WGSL function that returns the new pixel, such as "return rgb.bgr;". Takes a
+            text.
+        a: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        b: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        c: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        d: A vec3f that the code finds in params. Takes three numbers, or one for all channels.
+        dtype: The result's type. Integers are rounded and clamped. Takes one of u8, i8, f16, bf16, f32.
+        layout: The order of the result's axes. Takes one of chw, hwc.
+        channels: 1 or 3. The input's if left out. Takes a whole number from 1 to 3.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """
@@ -1135,6 +1259,64 @@ def shape(*inputs: Node, when: bool | Expression = True, name: str | None = None
     """Gives an image's height, width and channels, for example those from before it was padded.
 
     Args:
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def numbers(
+    *inputs: Node,
+    values: float | Expression | Sequence[float | Expression],
+    shape: float | Sequence[float] | None = None,
+    dtype: Literal["f32", "f16", "bf16", "i64", "i32", "u8", "i8"] = "f32",
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Gives the values of expressions, such as a draw that another step used, or the label in another
+    type.
+
+    Args:
+        values: In C order. Takes a list of numbers.
+        shape: That of one sample. A scalar if left out. Takes 1 or 2 or 3 or 4 numbers from 1 to
+            1000000.
+        dtype: The result's type. Takes one of f32, f16, bf16, i64, i32, u8, i8.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def indicator(
+    *inputs: Node,
+    length: int,
+    index: int | Expression,
+    on: float | Expression = 1,
+    off: float | Expression = 0,
+    dtype: Literal["f32", "f16", "bf16", "i64", "i32", "u8", "i8"] = "f32",
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Gives a row with one value at an index, and another everywhere else.
+
+    Args:
+        length: That of the row. Takes a whole number from 1 to 1000000.
+        index: It may lie outside the row. Takes a whole number.
+        on: The value at the index. Takes a number.
+        off: The value elsewhere. Takes a number.
+        dtype: The result's type. Takes one of f32, f16, bf16, i64, i32, u8, i8.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def require(
+    *inputs: Node,
+    that: bool | Expression,
+    otherwise: str,
+    when: bool | Expression = True,
+    name: str | None = None,
+) -> Node:
+    """Passes an image on, or fails the job and names the sample.
+
+    Args:
+        that: What must be true of a sample. Takes true or false.
+        otherwise: What the error says. Takes a text.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """

@@ -55,6 +55,7 @@ impl JobSettings {
             class_map: self.classes,
             image_field: self.image_field,
             label_field: self.label_field,
+            listing: None,
         });
         let sampling = Some(Sampling {
             shuffle: self.shuffle,
@@ -63,6 +64,7 @@ impl JobSettings {
             repeats: self.repeats,
             epoch_length: self.epoch_length,
             rows: self.rows.map(|ids| RowList { ids }),
+            shard: None,
         });
         Ok(Job {
             pipeline: Some(pipeline),

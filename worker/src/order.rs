@@ -270,7 +270,19 @@ impl<'a> Order<'a> {
                                 .extend(prepared.shapes[output].iter().map(|&length| length as u64));
                         }
                     }
-                    Source::Field(field) => {
+                    Source::Field { index: field, length } if !sent.varies => {
+                        let value =
+                            fields[index * self.compiled.fields.len() + field].clone().unwrap_or_default();
+                        let padding = length.checked_sub(value.len()).ok_or_else(|| {
+                            let (sample, name) = (sample_name(sample), &self.compiled.fields[field]);
+                            Status::invalid_argument(format!(
+                                "{sample}: {name} has {} bytes; pad it to more than {length}",
+                                value.len()
+                            ))
+                        })?;
+                        data.push([&value[..], &vec![0; padding]].concat().into());
+                    }
+                    Source::Field { index: field, .. } => {
                         let value = &fields[index * self.compiled.fields.len() + field];
                         shapes.missing.extend(value.is_none().then_some(shapes.lengths.len() as u32));
                         shapes.lengths.push(value.as_ref().map_or(0, Bytes::len) as u64);

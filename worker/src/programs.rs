@@ -41,7 +41,11 @@ pub(crate) struct Sent {
 #[derive(Clone, Copy)]
 pub(crate) enum Source {
     Engine(usize),
-    Field(usize),
+    /// It is padded to its `length`, unless that is 0.
+    Field {
+        index: usize,
+        length: usize,
+    },
 }
 
 impl Compiled {
@@ -100,9 +104,9 @@ fn compile(engine: &Engine, pipeline: &[u8], delivery: Delivery) -> Result<Compi
             Content::Image(_) | Content::Computed => {
                 (Source::Engine(sent.len() - fields.len()), FIRST_IMAGE_GUESS)
             }
-            Content::Field(name) => {
+            Content::Field(name) | Content::Bytes(name) => {
                 fields.push(name.clone());
-                (Source::Field(fields.len() - 1), 0)
+                (Source::Field { index: fields.len() - 1, length: output.elements() }, 0)
             }
         };
         let is_compact = delivery == Delivery::Compact

@@ -6,13 +6,14 @@
 mod blocks;
 mod random;
 mod schedule;
+mod shard;
 mod weights;
 
 use std::sync::Arc;
 
 pub use self::schedule::{Row, Schedule};
-use self::{blocks::Layout, random::Key, weights::Weights};
-use crate::{Digest, Error, Manifest, Result, Sampling, limits, manifest::Block};
+use self::{blocks::Layout, random::Key, shard::Share, weights::Weights};
+use crate::{Digest, Error, Manifest, Result, Sampling, Shard, limits, manifest::Block};
 
 /// The order of every epoch of a job. Clones are cheap.
 #[derive(Clone)]
@@ -23,6 +24,7 @@ pub struct Order {
     repeats: u64,
     len: u64,
     seed: u64,
+    repeats_last: bool,
     digest: Digest,
 }
 
@@ -34,6 +36,7 @@ enum Method {
     Weighted(Weights),
     WeightedOnce(Weights),
     Given(Vec<u64>),
+    Sharded { shard: Shard, rows: u64, shuffles: bool },
 }
 
 impl Order {
@@ -43,6 +46,7 @@ impl Order {
         let population = match &method {
             Method::Given(rows) => rows.len() as u64,
             Method::WeightedOnce(weights) => weights.positive,
+            Method::Sharded { shard, rows, .. } => Share::epoch_length(shard, *rows),
             _ => manifest.len(),
         };
         let repeats = u64::from(sampling.repeats.max(1));
@@ -60,10 +64,23 @@ impl Order {
         let given = sampling.rows.iter().flat_map(|rows| rows.ids.iter().copied());
         let weights = sampling.weights.iter().map(|weight| weight.to_bits());
         let blocks = manifest.blocks().iter().flat_map(|block| [block.rows, block.bytes]);
-        for word in [seed, repeats, len].into_iter().chain(given).chain(weights).chain(blocks) {
+        let shard = sampling.shard.iter().filter(|shard| shard.count > 1).flat_map(|shard| {
+            let flags = [shard.moves_on, shard.mixes_once, shard.mixes_each_epoch, sampling.shuffle()];
+            [shard.index, shard.count].map(u64::from).into_iter().chain(flags.map(u64::from))
+        });
+        for word in [seed, repeats, len].into_iter().chain(given).chain(weights).chain(blocks).chain(shard) {
             hasher.update(&word.to_le_bytes());
         }
-        Ok(Self { method: Arc::new(method), population, repeats, len, seed, digest: hasher.finalize() })
+        let repeats_last = sampling.shard.is_some_and(|shard| shard.repeats_last);
+        Ok(Self {
+            method: Arc::new(method),
+            population,
+            repeats,
+            len,
+            seed,
+            repeats_last,
+            digest: hasher.finalize(),
+        })
     }
 
     /// The positions in each epoch, for all ranks together.
@@ -94,6 +111,21 @@ impl Order {
 impl Method {
     fn new(manifest: &Manifest, sampling: &Sampling) -> Result<Self> {
         let rows = manifest.len();
+        if let Some(shard @ Shard { index, count, .. }) = sampling.shard.filter(|shard| shard.count > 1) {
+            let plain = Sampling {
+                shuffle: sampling.shuffle,
+                shard: sampling.shard,
+                repeats: sampling.repeats.min(1),
+                ..Sampling::default()
+            };
+            return match () {
+                _ if index >= count || u64::from(count) > rows => {
+                    Err(Error::NoSuchShard { index, count, rows })
+                }
+                _ if *sampling != plain => Err(Error::ShardAndDraws),
+                _ => Ok(Self::Sharded { shard, rows, shuffles: sampling.shuffle() }),
+            };
+        }
         Ok(match (&sampling.rows, sampling.weights.as_slice(), sampling.replacement) {
             (Some(given), [], false) => match given.ids.iter().find(|&&row| row >= rows) {
                 Some(&row) => return Err(Error::NoSuchRow { row, rows }),
@@ -121,6 +153,7 @@ impl Method {
             Self::Weighted(_) => "weighted.",
             Self::WeightedOnce(_) => "weighted once.",
             Self::Given(_) => "given.",
+            Self::Sharded { .. } => "sharded.",
         }
     }
 }
@@ -136,12 +169,22 @@ pub struct Epoch {
 }
 
 impl Epoch {
-    /// The manifest row at a position. Positions past the end, which padding uses, wrap around.
+    /// The positions that are no padding. Only a shard may have fewer than the epoch's length.
+    pub fn valid_length(&self) -> u64 {
+        match &*self.order.method {
+            Method::Sharded { shard, rows, .. } => Share { shard, rows: *rows, epoch: self.epoch }.len(),
+            _ => self.order.len,
+        }
+    }
+
+    /// The manifest row at a position. Positions past the end, which padding uses, wrap around
+    /// unless a shard says otherwise.
     ///
     /// # Panics
     /// If the epoch is empty.
     pub fn row(&self, position: u64) -> u64 {
         let Order { population, repeats, len, .. } = self.order;
+        let position = if self.order.repeats_last { position.min(self.valid_length() - 1) } else { position };
         let draw = position % len / repeats;
         // An epoch longer than the dataset passes through it again, in a new order.
         let (pass, index) = (draw / population, draw % population);
@@ -153,6 +196,9 @@ impl Epoch {
             Method::Weighted(weights) => weights.draw(self.key.at(draw)),
             Method::WeightedOnce(_) => self.drawn[index as usize],
             Method::Given(rows) => rows[index as usize],
+            Method::Sharded { shard, rows, shuffles } => {
+                Share { shard, rows: *rows, epoch: self.epoch }.row(position, shuffles.then_some(self.key))
+            }
         }
     }
 
@@ -163,6 +209,7 @@ impl Epoch {
         match &*self.order.method {
             Method::Weighted(weights) | Method::WeightedOnce(weights) => weights.draw(key),
             Method::Given(rows) => rows[key.below(self.order.population) as usize],
+            Method::Sharded { .. } => self.row(key.below(self.valid_length())),
             _ => key.below(self.order.population),
         }
     }

@@ -24,8 +24,11 @@ pub(super) async fn list(job: &Indexing, base: &[u8]) -> Result<Tree> {
     let mut top = Found::new(job, remote);
     children.objects.into_iter().try_for_each(|object| top.add(object))?;
 
-    let prefixes: Vec<_> =
-        children.common_prefixes.into_iter().filter(|prefix| !is_litter(relative(remote, prefix))).collect();
+    let prefixes: Vec<_> = children
+        .common_prefixes
+        .into_iter()
+        .filter(|prefix| !job.is_litter(relative(remote, prefix).as_bytes(), true))
+        .collect();
     let trees = stream::iter(prefixes).map(|prefix| async move {
         let mut found = Found::new(job, remote);
         // It counts as a folder even without images.
@@ -46,10 +49,6 @@ fn relative<'a>(base: &Remote, key: &'a Path) -> &'a str {
     key.as_ref().strip_prefix(base.key().as_ref()).unwrap_or_default().trim_start_matches('/')
 }
 
-fn is_litter(path: &str) -> bool {
-    path.split('/').any(|segment| names::is_litter(segment.as_bytes()))
-}
-
 struct Found<'a> {
     job: &'a Indexing,
     base: &'a Remote,
@@ -67,12 +66,15 @@ impl<'a> Found<'a> {
         let path = relative(self.base, &object.location);
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
         let name = name.as_bytes();
-        if is_litter(path) || !(names::is_image(name) || names::is_shard(name)) {
+        let is_litter = |(depth, segment): (usize, &str)| {
+            self.job.is_litter(segment.as_bytes(), depth == 0 && !folder.is_empty())
+        };
+        if path.split('/').enumerate().any(is_litter) || !(self.job.is_image(name) || names::is_shard(name)) {
             return Ok(());
         }
         self.folders.entry(folder.into()).or_default().push((name.into(), object.size));
         self.generation ^= storage::generation(&object);
-        self.job.tally.add(names::is_image(name).into())
+        self.job.tally.add(self.job.is_image(name).into())
     }
 
     fn into_tree(self) -> Tree {
@@ -81,7 +83,7 @@ impl<'a> Found<'a> {
             files.sort_unstable();
             let (mut images, mut shards) = (RowsBuilder::default(), Vec::new());
             for (name, file_size) in files {
-                if names::is_image(&name) {
+                if self.job.is_image(&name) {
                     images.push(Entry { path: &name, file_size, ..Entry::default() });
                 } else {
                     shards.push(name);

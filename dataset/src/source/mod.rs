@@ -7,6 +7,7 @@ mod list;
 mod names;
 mod parquet;
 mod pattern;
+mod rules;
 mod table;
 mod tar;
 mod walk;
@@ -22,7 +23,7 @@ use crate::{
     Access, Dataset, Error, ErrorKind, Manifest, Result,
     access::{file_type, unescape},
     error::show,
-    is_url, limits,
+    is_url,
     manifest::{Entry, MAGIC, folder_of},
     progress::Tally,
     storage::Object,
@@ -42,16 +43,10 @@ struct Indexing {
 
 pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> Result<Manifest> {
     let job = Indexing { dataset: dataset.clone().into(), access: access.clone(), tally };
-    let location = job.whole_location()?;
+    let location = job.whole(&dataset.location)?;
     let manifest = if job.is_folder(&location).await? {
         let base = if location.ends_with(b"/") { location } else { [&location[..], b"/"].concat() };
-        let tree =
-            if is_url(&base) { bucket::list(&job, &base).await? } else { walk::list(&job, &base).await? };
-        let dataset = job.dataset.clone();
-        match in_parallel(move || tree.content(base, &dataset)).await? {
-            Content::Images(manifest) => manifest,
-            Content::Shards(shards) => job.index_files(shards).await?,
-        }
+        job.index_folder(base).await?
     } else {
         job.index_files(pattern::expand(&job, location).await?).await?
     };
@@ -64,8 +59,7 @@ impl Indexing {
     }
 
     /// A relative path means something only to a caller in this process, which has no data roots.
-    fn whole_location(&self) -> Result<Vec<u8>> {
-        let location = &self.dataset.location;
+    fn whole(&self, location: &str) -> Result<Vec<u8>> {
         if is_url(location) || self.access.has_roots() {
             return unescape(location);
         }
@@ -98,6 +92,23 @@ impl Indexing {
         }
     }
 
+    /// `base` has a slash at its end.
+    async fn index_folder(&self, base: Vec<u8>) -> Result<Manifest> {
+        if let Some(manifest) = self.index_named(&base).await? {
+            return Ok(manifest);
+        }
+        let tree =
+            if is_url(&base) { bucket::list(self, &base).await? } else { walk::list(self, &base).await? };
+        if self.dataset.listing.is_some() && tree.folders.iter().any(|folder| folder.images.len() > 0) {
+            return self.index_classes(base, tree).await;
+        }
+        let dataset = self.dataset.clone();
+        match in_parallel(move || tree.content(base, &dataset)).await? {
+            Content::Images(manifest) => Ok(manifest),
+            Content::Shards(shards) => self.index_files(shards).await,
+        }
+    }
+
     /// The first file tells what they all are.
     async fn index_files(&self, files: Vec<Vec<u8>>) -> Result<Manifest> {
         let first =
@@ -126,12 +137,12 @@ impl Indexing {
             self.each_file(files, tar::index).await
         } else if files.len() > 1 {
             Err(Error::NotShards { place: first.place() })
-        } else if first.size > limits::LIST_BYTES {
-            Err(Error::TooLarge { place: first.place(), size: first.size, limit: limits::LIST_BYTES })
+        } else if let Err(error) = list::check_size(&first) {
+            Err(error)
         } else if start.starts_with(MAGIC) {
             self.open_manifest(first).await
         } else {
-            list::index(self, first).await
+            list::index(self, first, None).await
         }
     }
 

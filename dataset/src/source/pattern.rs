@@ -57,7 +57,7 @@ async fn list_names(job: &Indexing, folder: Vec<u8>) -> Result<Vec<Vec<u8>>> {
     .await
 }
 
-fn matches(pattern: &[u8], name: &[u8]) -> bool {
+pub(super) fn matches(pattern: &[u8], name: &[u8]) -> bool {
     let mut pieces = pattern.split(|&byte| byte == b'*');
     let (first, last) = (pieces.next().unwrap_or_default(), pieces.next_back().unwrap_or_default());
     let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));

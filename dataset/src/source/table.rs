@@ -124,7 +124,7 @@ fn plain(name: &str) -> String {
 
 /// Also takes `3.0`, `3,00` and `3.0e+00`, as pandas, spreadsheets and numpy write them, but not `3.000`,
 /// which may be thousands.
-fn whole_number(text: &str) -> Option<i64> {
+pub(super) fn whole_number(text: &str) -> Option<i64> {
     if text.contains("e+") || text.contains("E+") {
         let number = text.parse::<f64>().ok().filter(|number| number.fract() == 0.0 && number.abs() < 1e15);
         return number.map(|number| number as i64);

@@ -5,7 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use bytes::Bytes;
 use tokio::runtime::Handle;
 
-use super::{Indexing, names, table::Table};
+use super::{Indexing, names, rules::missing_member, table::Table};
 use crate::{
     Error, Result,
     error::show,
@@ -99,6 +99,16 @@ impl Shard<'_> {
 
     fn is_label(&self, extension: &[u8]) -> bool {
         match self.job.dataset.label_field.as_str() {
+            // An imported reader hands on every member as it is.
+            "" if self
+                .job
+                .dataset
+                .listing
+                .as_ref()
+                .is_some_and(|listing| !listing.files.is_empty() && listing.labels.is_empty()) =>
+            {
+                false
+            }
             "" => names::is_one_of(extension, LABEL_EXTENSIONS),
             given => names::is_one_of(extension, given.split(';')),
         }
@@ -115,6 +125,19 @@ impl Shard<'_> {
         {
             return Err(self
                 .bad_sample(key, format!("has two members named {}; remove one", show(&pair[0].extension))));
+        }
+        if let Some(listing) = &self.job.dataset.listing
+            && let Some(missing) = missing_member(
+                listing,
+                &members.iter().map(|member| &member.extension[..]).collect::<Vec<_>>(),
+            )
+        {
+            members.clear();
+            return if listing.skips_incomplete {
+                Ok(())
+            } else {
+                Err(self.bad_sample(key, format!("has no member {missing}")))
+            };
         }
         let image = members.remove(self.find_image(key, members)?);
         let labelled = members.iter().position(|member| member.label.is_some());

@@ -50,7 +50,8 @@ impl Walk {
         if ancestors.len() > limits::FOLDER_DEPTH {
             return Err(Error::TooDeep { place: show(&location) });
         }
-        let entries = sorted_entries(&fd).map_err(|cause| Error::read(&location, cause))?;
+        let entries =
+            sorted_entries(&self.job, &fd, path.is_empty()).map_err(|cause| Error::read(&location, cause))?;
         let (folder, children) = self.sort_out(fd, path, entries)?;
         let ancestors = [ancestors, &[stat]].concat();
         let below: Vec<_> =
@@ -87,7 +88,7 @@ impl Walk {
 
     fn look_up(&self, folder: &OwnedFd, path: &[u8], name: &CStr) -> Result<Found> {
         let location = || [&self.base[..], &join(path, name.to_bytes())].concat();
-        let is_image = names::is_image(name.to_bytes());
+        let is_image = self.job.is_image(name.to_bytes());
         let is_data = is_image || names::is_shard(name.to_bytes());
         let mut stat = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
             .map_err(|cause| Error::read(&location(), cause))?;
@@ -108,14 +109,18 @@ impl Walk {
 }
 
 /// The entries that may be data or lead to it.
-fn sorted_entries(folder: &OwnedFd) -> rustix::io::Result<Vec<DirEntry>> {
+fn sorted_entries(job: &Indexing, folder: &OwnedFd, is_top: bool) -> rustix::io::Result<Vec<DirEntry>> {
     let mut entries = Vec::new();
     for entry in Dir::read_from(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_bytes();
         let other_file =
-            entry.file_type() == FileType::RegularFile && !names::is_image(name) && !names::is_shard(name);
-        if !(other_file || name == b"." || name == b".." || names::is_litter(name)) {
+            entry.file_type() == FileType::RegularFile && !job.is_image(name) && !names::is_shard(name);
+        if !(other_file
+            || name == b"."
+            || name == b".."
+            || job.is_litter(name, is_top && entry.file_type() != FileType::RegularFile))
+        {
             entries.push(entry);
         }
     }

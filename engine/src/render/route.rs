@@ -130,11 +130,22 @@ fn split_by_axis(mut size: Size, actions: &[Action], dtype: DType) -> (Vec<(usiz
                 let flipped = [X, Y].into_iter().filter(|&axis| [horizontal, vertical][axis]);
                 moves.extend(flipped.map(|axis| (axis, Move::Flip { len: from[axis] })));
             }
-            Action::Resize { sampling, .. } => {
+            Action::Resize { sampling, region, .. } => {
                 let to = extent(size);
+                let scalings = pass_order(from, to).map(|axis| {
+                    (
+                        axis,
+                        Scaling {
+                            from: from[axis],
+                            to: to[axis],
+                            sampling,
+                            region: region.map(|region| region[axis].map(f64::to_bits)),
+                        },
+                    )
+                });
                 let mut scaled =
-                    pass_order(from, to).into_iter().filter(|&axis| from[axis] != to[axis]).peekable();
-                while let Some(axis) = scaled.next() {
+                    scalings.into_iter().filter(|(_, scaling)| scaling.changes_pixels()).peekable();
+                while let Some((axis, scaling)) = scaled.next() {
                     let arithmetic = match scaled.peek() {
                         _ if dtype.has_levels() && sampling.convention == Convention::Pillow => {
                             Arithmetic::FixedPoint
@@ -142,10 +153,7 @@ fn split_by_axis(mut size: Size, actions: &[Action], dtype: DType) -> (Vec<(usiz
                         Some(_) => Arithmetic::Floats(DType::F32),
                         None => Arithmetic::Floats(dtype),
                     };
-                    moves.push((
-                        axis,
-                        Move::Scale(Scaling { from: from[axis], to: to[axis], sampling }, arithmetic),
-                    ));
+                    moves.push((axis, Move::Scale(scaling, arithmetic)));
                 }
             }
         }

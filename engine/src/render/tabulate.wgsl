@@ -7,6 +7,25 @@ fn count(level: u32) -> vec4u {
     return totals[level];
 }
 
+// Each channel's lowest and highest level, mean and variance.
+fn statistics() -> mat4x3f {
+    var lowest = vec3f(255.0);
+    var highest = vec3f(0.0);
+    var sum = vec3f(0.0);
+    for (var level = 0u; level < 256u; level++) {
+        let pixels = vec3f(count(level).rgb);
+        lowest = select(lowest, min(lowest, vec3f(f32(level))), pixels > vec3f(0.0));
+        highest = select(highest, vec3f(f32(level)), pixels > vec3f(0.0));
+        sum += pixels * f32(level);
+    }
+    let mean = clamp(sum / f32(pixel_count), lowest, highest);
+    var squares = vec3f(0.0);
+    for (var level = 0u; level < 256u; level++) {
+        squares += vec3f(count(level).rgb) * (f32(level) - mean) * (f32(level) - mean);
+    }
+    return mat4x3f(lowest, highest, mean, squares / f32(pixel_count));
+}
+
 fn run(job: Histogram, group: u32, thread: u32) {
     var total = vec4u(0u);
     for (var part = 0u; part < job.parts; part++) {

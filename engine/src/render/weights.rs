@@ -15,6 +15,8 @@ pub(super) struct Scaling {
     pub from: u32,
     pub to: u32,
     pub sampling: Sampling,
+    /// The stretch of the source that the result shows, if not all of it: the bits of two f64, which can be hashed.
+    pub region: Option<[u64; 2]>,
 }
 
 /// What each of a run of output pixels reads. All have the same number of taps, some of them with weight 0.
@@ -25,9 +27,30 @@ pub(super) struct Weights {
 }
 
 impl Scaling {
+    fn stretch(self) -> Option<[f64; 2]> {
+        self.region.map(|region| region.map(f64::from_bits))
+    }
+
+    pub fn changes_pixels(self) -> bool {
+        let is_whole = self.stretch().is_none_or(|region| region == [0.0, self.from.into()]);
+        self.from != self.to || !is_whole || self.sampling.always_filters()
+    }
+
     fn scale(self) -> f64 {
         // Pillow holds the source's extent as a float.
-        f64::from(self.from as f32) / f64::from(self.to)
+        self.stretch().map_or(f64::from(self.from as f32), |[start, end]| end - start) / f64::from(self.to)
+    }
+
+    fn reach(self) -> f64 {
+        support(self.sampling.filter) * self.widening()
+    }
+
+    /// Gives where a pixel's centre lies in the source. Far outside it is moved closer, so that a tap meets the edge.
+    fn centres(self) -> impl Fn(i64) -> f64 {
+        let (start, scale) = (self.stretch().map_or(0.0, |[start, _]| start), self.scale());
+        let (first, last) = (0.75 - self.reach(), f64::from(self.from) - 0.75 + self.reach());
+        let (first, last) = if self.region.is_some() { (first, last) } else { (f64::MIN, f64::MAX) };
+        move |pixel| (start + (pixel as f64 + 0.5) * scale).max(first).min(last)
     }
 
     /// How much wider the filter is than when it enlarges.
@@ -41,18 +64,21 @@ impl Scaling {
 
     /// The source pixels that each of `pixels` reads. Where the edge repeats, they may lie past it.
     fn footprints(self, pixels: Span) -> impl Iterator<Item = Span> {
-        let scale = self.scale();
-        let reach = support(self.sampling.filter) * self.widening();
+        let (scale, reach, centre_of) = (self.scale(), self.reach(), self.centres());
         // For nearest, Pillow adds up the position pixel by pixel, and the rounding errors show.
         let skipped = if self.sampling.filter == Filter::Nearest { pixels.start } else { 0 };
         let mut position = (0..skipped).fold(scale * 0.5, |position, _| position + scale);
         (pixels.start..pixels.end).map(move |pixel| {
             let footprint = if self.sampling.filter == Filter::Nearest {
-                let start = position as i64;
+                let start = if self.region.is_some() {
+                    floor(centre_of(pixel)).clamp(0, i64::from(self.from) - 1)
+                } else {
+                    position as i64
+                };
                 position += scale;
                 Span { start, end: start + 1 }
             } else {
-                let centre = (pixel as f64 + 0.5) * scale;
+                let centre = centre_of(pixel);
                 Span { start: floor(centre - reach + 0.5), end: floor(centre + reach + 0.5) }
             };
             if self.repeats_edge() { footprint } else { footprint.within(Span::of(self.from)) }
@@ -88,8 +114,8 @@ impl Scaling {
         let footprints: Vec<_> = self.footprints(pixels).collect();
         let count = footprints.len();
         let widest = footprints.iter().map(|footprint| footprint.len()).max().unwrap_or(0).max(1);
-        let (scale, narrowing) = (self.scale(), 1.0 / self.widening());
-        let centres: Vec<_> = (pixels.start..pixels.end).map(|pixel| (pixel as f64 + 0.5) * scale).collect();
+        let narrowing = 1.0 / self.widening();
+        let centres: Vec<_> = (pixels.start..pixels.end).map(self.centres()).collect();
         let starts: Vec<_> = footprints.iter().map(|footprint| footprint.start as f64).collect();
         let ends: Vec<_> = footprints.iter().map(|footprint| footprint.end as f64).collect();
 

@@ -67,6 +67,11 @@ fn steps() -> Vec<Value> {
         {"op": "auto_augment"},
         {"op": "trivial_augment"},
         {"op": "augmix", "width": 2},
+        {"op": "random_window"},
+        {"op": "random_resized_crop", "size": [6, 9], "convention": "dali"},
+        {"op": "convolve", "kernel": [0.5, -1, factor, 0.5], "width": 2, "anchor": 1},
+        {"op": "require", "that": true, "otherwise": ""},
+        {"op": "wgsl_table", "code": "return f32(level) - statistics()[0];"},
         {"op": "wgsl", "code": "return rgb.bgr * params.a + f32(at.x);", "a": factor},
         {"op": "crop_mirror_normalize", "mirror": coin, "mean": 0.2, "std": 0.9, "dtype": "f16"},
         {"op": "cast", "dtype": "f32", "rescale": true, "layout": "chw"},
@@ -102,7 +107,8 @@ fn assert_fusion_changes_nothing(plan: &Plan, files: &[Bytes], shown: &Value) {
 
 #[test]
 fn the_chains_below_draw_from_every_operator() {
-    let elsewhere = ["decode", "one_of", "blend", "mix", "one_hot", "shape"];
+    let elsewhere =
+        ["decode", "one_of", "blend", "mix", "one_hot", "shape", "wgsl_pair", "numbers", "indicator"];
     let steps = steps();
     for operator in CATALOGUE.iter().filter(|operator| !elsewhere.contains(&operator.name)) {
         assert!(steps.iter().any(|step| step["op"] == operator.name), "{}", operator.name);

@@ -32,7 +32,7 @@ impl Pillow {
     pub fn render(&mut self, file: &[u8], upright: bool, actions: &[Action]) -> (Size, Vec<u8>) {
         let describe = |action: &Action| match *action {
             Action::Crop(Rect { left, top, size }) => json!(["crop", left, top, size.width, size.height]),
-            Action::Resize { size, sampling } => {
+            Action::Resize { size, sampling, .. } => {
                 json!(["resize", size.width, size.height, format!("{:?}", sampling.filter)])
             }
             Action::Flip { horizontal, vertical } => json!(["flip", horizontal, vertical]),

@@ -70,7 +70,7 @@ impl Change {
             Self::Solarize => return canvas.call(&SOLARIZE.shader(), &[amount]),
             Self::SolarizeAdd => return canvas.call(&LIFT_SHADOWS, &[amount]),
             Self::AutoContrast => return canvas.call(&AUTOCONTRAST.shader(), &[0.0]),
-            Self::Equalize => return canvas.call(&EQUALIZE.shader(), &[]),
+            Self::Equalize => return canvas.call(&EQUALIZE.shader(), &[0.0]),
             Self::Invert => return canvas.call(&INVERT.shader(), &[]),
         };
         warp_affine(canvas, matrix, canvas.size(), reading);

@@ -125,7 +125,7 @@ fn inverse(matrix: Matrix) -> Matrix {
 }
 
 const fn scaling(name: &'static str) -> Param {
-    Param { name, ..FACTOR.default(&[1.0]) }
+    Param::number(name, FACTOR.doc).default(&[1.0])
 }
 const DEGREES: Param = Param::number("hue", "In degrees.").within(-1e6, 1e6).default(&[0.0]);
 

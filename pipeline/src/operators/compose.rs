@@ -1,7 +1,7 @@
-//! Operators that join branches, samples and labels, and the one that runs a user's own code.
+//! Operators that join branches, samples and labels.
 
 use crate::{
-    DType, Family, Operator, Param, ParamKind,
+    DType, Family, Operator, Param,
     canvas::Traced,
     error::Problem,
     shader::Shader,
@@ -27,6 +27,7 @@ pub const ONE_OF: Operator = Operator::new(
     "torchvision's RandomChoice.",
 )
 .inputs(1, 64)
+.choosing()
 .params(&[Param::integer("index", "Which one, from 0. Drawn evenly if left out.")
     .within(0.0, 63.0)
     .optional()])
@@ -152,26 +153,3 @@ pub const SHAPE: Operator = Operator::new(
     let [width, height] = canvas.sides();
     canvas.value = Traced::Numbers([height, width, canvas.format().channels as f64].into());
 });
-
-const fn free(name: &'static str) -> Param {
-    Param::per_channel(name, "A vec3f that the code finds in params.").default(&[0.0])
-}
-
-pub const WGSL: Operator = Operator::new(
-    "wgsl",
-    "Runs your own code on each pixel, fused like any other step. docs/pipelines.md says what it may use.",
-    "Your own. 8-bit results are rounded and clamped; floats are not.",
-)
-.params(&[
-    Param::new(
-        "code",
-        ParamKind::Text,
-        "The body of a WGSL function that returns the new pixel, such as \"return rgb.bgr;\".",
-    ),
-    free("a"),
-    free("b"),
-    free("c"),
-    free("d"),
-])
-.unclamped()
-.code(Family::Placed, "");

@@ -24,10 +24,10 @@ pub const DECODE: Operator = Operator::new(
 })
 .trace(&[], |args, canvas| canvas.decode(args.flag("upright")));
 
-const DTYPE: Param =
+pub const DTYPE: Param =
     Param::choice("dtype", &DType::NAMES_OF_IMAGES, "The result's type. Integers are rounded and clamped.")
         .fixed();
-const LAYOUT: Param = Param::choice("layout", &Layout::NAMES, "The order of the result's axes.").fixed();
+pub const LAYOUT: Param = Param::choice("layout", &Layout::NAMES, "The order of the result's axes.").fixed();
 const LINEAR: Shader = Shader::new(
     "linear",
     Family::Pixel,
@@ -36,12 +36,15 @@ const LINEAR: Shader = Shader::new(
 );
 
 /// The format that the arguments `dtype` and `layout` ask for.
-fn converted(args: &Args, format: Format) -> Format {
+pub fn converted(args: &Args, format: Format) -> Format {
     Format {
-        dtype: args.optional_choice("dtype", &DType::OF_IMAGES).unwrap_or(format.dtype),
         layout: args.optional_choice("layout", &Layout::ALL).unwrap_or(format.layout),
-        ..format
+        ..retyped(args, format)
     }
+}
+
+pub fn retyped(args: &Args, format: Format) -> Format {
+    Format { dtype: args.optional_choice("dtype", &DType::OF_IMAGES).unwrap_or(format.dtype), ..format }
 }
 
 /// A step on 8-bit RGB that maps each channel's levels alike for all samples can be left to the client.

@@ -12,7 +12,7 @@ pub const TOP: Param = Param::integer("top", "The window's first row. Centred if
 pub const LEFT: Param = Param { name: "left", doc: "The window's first column. Centred if left out.", ..TOP };
 pub const FILL: Param =
     Param::per_channel("fill", "The colour outside the image, in the image's units.").default(&[0.0]);
-const MODE: Param = Param::choice(
+pub const MODE: Param = Param::choice(
     "mode",
     &["fill", "edge", "reflect", "symmetric"],
     "What lies outside the image: the fill, its edge, or its mirror image without or with the edge.",

@@ -82,6 +82,7 @@ pub const PIXELATE: Operator = Operator::new(
         canvas.apply(Action::Resize {
             size,
             sampling: Sampling { filter, antialias: true, convention: Convention::Pillow },
+            region: None,
         });
     }
 });
@@ -170,7 +171,7 @@ pub const RANDOM_ERASING: Operator = Operator::new(
 .trace(&[ERASE_BOX], |args, canvas| {
     let image = canvas.size();
     if let Some(window) =
-        random_window(args, image, |size| size.width < image.width && size.height < image.height, true)
+        random_window(args, image, 10, |size| size.width < image.width && size.height < image.height, true)
     {
         erase(
             args,

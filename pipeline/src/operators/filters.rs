@@ -1,7 +1,13 @@
 //! Operators that read a pixel's neighbours.
 
-use super::tone::FACTOR;
-use crate::{Call, DType, Family, Operator, Param, args::Args, canvas::Canvas, shader::Shader};
+use super::{
+    crop::{FILL, MODE},
+    tone::FACTOR,
+};
+use crate::{
+    Call, DType, Family, Operator, Param, ParamKind, args::Args, canvas::Canvas, error::Problem,
+    shader::Shader, types::Type,
+};
 
 const MOST_TAPS: f64 = 255.0;
 
@@ -85,6 +91,39 @@ fn gaussian(args: &Args, axis: usize, deviations: f64) -> Vec<f64> {
     let reach = (taps as i32 / 2).min((deviations * sigma) as i32);
     (-reach..=reach).map(|tap| libm::exp(-0.5 * (f64::from(tap) / sigma).powi(2))).collect()
 }
+
+/// With four pixels to a thread, this keeps within lavapipe's limit on iterations.
+const MOST_WEIGHTS: usize = 4096;
+
+pub const CONVOLVE: Operator = Operator::new(
+    "convolve",
+    "Sums each pixel's neighbours with the given weights, which are not flipped. Floats are not clamped.",
+    "DALI's filter, within 1 level.",
+)
+.params(&[
+    Param::new("kernel", ParamKind::List(&[]), "Up to 4,096 weights, row by row."),
+    Param::integer("width", "The weights in a row.").within(1.0, MOST_WEIGHTS as f64),
+    Param::pair("anchor", "The weight that lies on the pixel itself.").within(0.0, MOST_WEIGHTS as f64),
+    MODE.default_choice("reflect"),
+    FILL,
+])
+.result(|args, inputs| match args.list("kernel").len() {
+    ..=MOST_WEIGHTS => inputs[0].image().map(Type::Image),
+    count => Err(Problem::new(format!("kernel has {count} weights"), format!("give up to {MOST_WEIGHTS}"))),
+})
+.unclamped()
+.code(
+    Family::Gather,
+    "var sum = vec3f(0.0);
+    for (var tap = 0; tap < i32(list_length); tap++) {
+        var place = at + vec2i(tap % params.width, tap / params.width) - vec2i(params.anchor);
+        if params.mode >= 2 && !is_inside(place) {
+            place = mirrored(place, params.mode == 3);
+        }
+        sum += list(u32(tap)) * select(params.fill, fetch(place), params.mode != 0 || is_inside(place));
+    }
+    return sum;",
+);
 
 pub const SHARPNESS: Operator = Operator::new(
     "sharpness",

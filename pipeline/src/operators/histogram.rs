@@ -21,16 +21,23 @@ pub const CONTRAST_ABOUT_MEAN: Shader = Shader::new(
     return enhance(vec3f(f32(mean)), vec3f(f32(level)), params.factor, white);",
 );
 
-pub const EQUALIZE: Operator = Operator::new("equalize", "Flattens each channel's histogram.", "Pillow, exactly.")
+pub const EQUALIZE: Operator = Operator::new("equalize", "Flattens each channel's histogram.", "Pillow, exactly; with the dali convention, DALI within 1 level.")
+    .params(&[Param::choice("convention", &["pillow", "dali"], "dali, like OpenCV, spreads the levels above the darkest and rounds.")])
     .needs_levels()
     .code(
         Family::Remap,
         "var darker = vec3u(0u);
     var brightest = vec3u(0u);
+    var darkest = vec3u(0u);
     for (var other = 0u; other < 256u; other++) {
         let pixels = count(other).rgb;
         darker += select(vec3u(0u), pixels, other < level);
         brightest = select(brightest, pixels, pixels > vec3u(0u));
+        darkest = select(darkest, pixels, darkest == vec3u(0u));
+    }
+    if params.convention == 1 {
+        let spread = (vec3f(darker + count(level).rgb) - vec3f(darkest)) * 255.0 / vec3f(max(pixel_count - darkest, vec3u(1u)));
+        return select(spread, vec3f(f32(level)), darkest == vec3u(pixel_count));
     }
     let stride = (pixel_count - brightest) / 255u;
     return vec3f(select((stride / 2u + darker) / max(stride, vec3u(1u)), vec3u(level), stride == vec3u(0u)));",

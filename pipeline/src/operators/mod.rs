@@ -6,6 +6,7 @@
 mod affine;
 mod augment;
 mod changes;
+mod code;
 mod colour;
 mod compose;
 mod convert;
@@ -14,6 +15,7 @@ mod distort;
 mod effects;
 mod filters;
 mod histogram;
+mod numbers;
 mod policies;
 mod resize;
 mod tone;
@@ -27,6 +29,7 @@ pub static CATALOGUE: &[Operator] = &[
     crop::CROP,
     crop::RANDOM_CROP,
     resize::RANDOM_RESIZED_CROP,
+    resize::RANDOM_WINDOW,
     crop::PAD,
     crop::FLIP,
     affine::ROTATE,
@@ -57,6 +60,7 @@ pub static CATALOGUE: &[Operator] = &[
     colour::CHANNEL_ORDER,
     filters::BOX_BLUR,
     filters::GAUSSIAN_BLUR,
+    filters::CONVOLVE,
     filters::SHARPNESS,
     filters::MEDIAN,
     filters::ERODE,
@@ -78,11 +82,16 @@ pub static CATALOGUE: &[Operator] = &[
     compose::ONE_OF,
     compose::BLEND,
     compose::MIX,
-    compose::WGSL,
+    code::WGSL,
+    code::WGSL_PAIR,
+    code::WGSL_TABLE,
     convert::CROP_MIRROR_NORMALIZE,
     convert::CAST,
     convert::ARITHMETIC,
     convert::TRANSPOSE,
     compose::ONE_HOT,
     compose::SHAPE,
+    numbers::NUMBERS,
+    numbers::INDICATOR,
+    numbers::REQUIRE,
 ];

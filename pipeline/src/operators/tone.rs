@@ -1,7 +1,14 @@
 //! Operators that change each channel's values on their own.
 
-use super::histogram::CONTRAST_ABOUT_MEAN;
-use crate::{Family, Operator, Param, ParamKind, shader::Shader, types::Type};
+use super::{
+    convert::{DTYPE, retyped},
+    histogram::CONTRAST_ABOUT_MEAN,
+};
+use crate::{
+    Family, Operator, Param, ParamKind,
+    shader::Shader,
+    types::{Image, Type},
+};
 
 pub const FACTOR: Param = Param::number("factor", "1 changes nothing.").at_least(0.0);
 
@@ -81,13 +88,16 @@ pub const SOLARIZE: Operator =
 
 pub const LOOKUP_TABLE: Operator =
     Operator::new("lookup_table", "Replaces each level by its entry in a table.", "Pillow's point, exactly.")
-        .params(&[Param::new(
-            "table",
-            ParamKind::List(&[256, 768]),
-            "For all channels, or for each in turn.",
-        )
-        .within(0.0, 255.0)])
-        .needs_levels()
+        .params(&[
+            Param::new("table", ParamKind::List(&[256, 768]), "For all channels, or for each in turn."),
+            DTYPE.optional(),
+        ])
+        .result(|args, inputs| {
+            inputs[0]
+                .image_with_levels()
+                .map(|input| Type::Image(Image { format: retyped(args, input.format), ..input }))
+        })
+        .unclamped()
         .code(
             Family::Pixel,
             "let index = (vec3u(rgb) + vec3u(0u, 256u, 512u)) % list_length;

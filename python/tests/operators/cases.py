@@ -275,6 +275,8 @@ CASES = [
     Case("gaussian_blur", pillow(blur), BLURS, 1, smallest=12),
     Case("gaussian_blur", tensor(blur), BLURS, 1e-5, dtype="f32", smallest=12),
     Case("gaussian_blur", dali(lambda fn, image, sigma: fn.gaussian_blur(image, sigma=sigma)), each("sigma", 0.6, 4), 1),
+    Case("convolve", formula(lambda image, kernel, **_: ndimage.correlate(image, np.reshape(kernel, (-1, 3, 1)), mode="mirror")),
+         each("kernel", [0, -1, 0, -1, 5, -1, 0.3, -1, 0], width=3, anchor=1), 1),
     *adjustment("sharpness", F.adjust_sharpness, FACTORS),
     Case("median", ranked(ImageFilter.MedianFilter), [*WINDOWS, {"window": 15}]),
     Case("erode", ranked(ImageFilter.MinFilter), WINDOWS),

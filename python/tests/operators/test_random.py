@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from comparing import DECODED, RARE, assert_alike, assert_outcomes, ours, picture, ramp, run, theirs
+from comparing import DECODED, RARE, assert_alike, assert_outcomes, encoded, ours, picture, ramp, run, theirs
 from feedmill import expr, ops
 from scipy import stats
 from torchvision import transforms
@@ -83,6 +83,21 @@ def test_random_resized_crop__has_torchvisions_distribution(shape):
     transform = transforms.RandomResizedCrop(16, interpolation=InterpolationMode.NEAREST)
     drawn = ours(ops.random_resized_crop(DECODED, size=16, filter="nearest"), ramp(*shape), 800)
     assert_alike(windows(drawn), windows(theirs(transform, ramp(*shape), 800)))
+
+
+@pytest.mark.parametrize("shape", [(48, 72), (100, 9)], ids=["photo", "mostly the fallback"])
+def test_random_window__has_dalis_distribution(shape):
+    from nvidia.dali import Pipeline, fn
+
+    def windows(images):
+        return np.array([[*image[0, 0, :2], *image.shape[:2], image.size] for image in images])
+
+    file = np.frombuffer(encoded(ramp(*shape)), np.uint8)
+    with Pipeline(batch_size=800, num_threads=1, device_id=None, seed=1, prefetch_queue_depth=1) as pipeline:
+        files = fn.external_source(lambda: [file] * 800)
+        pipeline.set_outputs(fn.decoders.image_random_crop(files, random_area=[0.1, 0.9], num_attempts=3))
+    drawn = ours(ops.random_window(DECODED, scale=(0.1, 0.9), attempts=3), ramp(*shape), 800)
+    assert_alike(windows(drawn), windows(map(np.array, pipeline.run()[0])))
 
 
 def test_random_erasing__has_torchvisions_distribution():

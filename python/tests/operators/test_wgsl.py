@@ -25,6 +25,18 @@ def test_code_is_rounded_like_any_step_and_sees_floats_as_they_are(data):
     assert_close(floats, expected / 255, 1e-6)
 
 
+def test_wgsl_pair__sees_both_images_and_sets_the_type(data):
+    step = ops.wgsl_pair(DECODED, ops.flip(DECODED, vertical=True), code="return rgb - other;", dtype="f32")
+    assert_close(run([step], [IMAGE])[0][0], IMAGE.astype(int) - IMAGE[::-1], 0)
+
+
+def test_wgsl_table__has_the_statistics_of_each_channel(data):
+    code = "let s = statistics(); return (f32(level) - s[2]) / sqrt(s[3]) + s[1] - 2.0 * s[0];"
+    low, high, mean, std = (reduce(IMAGE * 1.0, (0, 1)) for reduce in (np.min, np.max, np.mean, np.std))
+    ((result,),) = run([ops.wgsl_table(DECODED, code=code, dtype="f32")], [IMAGE])
+    assert_close(result, (IMAGE - mean) / std + high - 2 * low, 1e-4)
+
+
 def test_index_past_a_vector_stays_inside_it_or_gives_zero(data):
     step = ops.wgsl(DECODED, code="var own = rgb; own[at.x + 1000] = rgb.r; return vec3f(own[at.y + 77]);")
     ((result,),) = run([step], [IMAGE])

@@ -2,6 +2,8 @@
 
 mod layout;
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use rayon::prelude::*;
@@ -17,7 +19,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Manifest, Result,
     access::unescape,
-    is_url,
+    is_url, limits,
     manifest::{Entry, Part, folder_of, locate},
     storage::Object,
     tasks::in_parallel,
@@ -27,11 +29,40 @@ use crate::{
 const CHUNK: usize = 16_384;
 const REQUESTS_AT_ONCE: usize = 256;
 
-pub(super) async fn index(job: &Indexing, list: Object) -> Result<Manifest> {
+pub(super) fn check_size(list: &Object) -> Result<()> {
+    match list.size {
+        ..=limits::LIST_BYTES => Ok(()),
+        size => Err(Error::TooLarge { place: list.place(), size, limit: limits::LIST_BYTES }),
+    }
+}
+
+/// The label of each file name, whatever its folder.
+pub(super) async fn labels_by_name(job: &Indexing, list: Object) -> Result<HashMap<Vec<u8>, i64>> {
+    let (bytes, dataset) = (list.read(0..list.size).await?, job.dataset.clone());
+    in_parallel(move || {
+        let at_line = |(line, problem)| Error::List { place: list.place(), line, problem };
+        let text = decode(bytes).map_err(at_line)?;
+        let layout = Layout::detect(&text, &dataset).map_err(at_line)?;
+        let labelled = layout.lines(&text).map(|line| {
+            let Line { number, path, label, .. } = line.map_err(at_line)?;
+            let label = label.unwrap_or_default();
+            let value = table::whole_number(label.trim()).ok_or_else(|| Error::BadLabel {
+                place: format!("{}, line {number}", list.place()),
+                label,
+            })?;
+            Ok((path.rsplit(['/', '\\']).next().unwrap_or_default().into(), value))
+        });
+        labelled.collect()
+    })
+    .await
+}
+
+/// Relative paths start at `base`, if that is given.
+pub(super) async fn index(job: &Indexing, list: Object, base: Option<Vec<u8>>) -> Result<Manifest> {
     let bytes = list.read(0..list.size).await?;
     let (job, runtime) = (job.clone(), Handle::current());
     in_parallel(move || {
-        let base = folder_of(&list.location);
+        let base = base.as_deref().unwrap_or(folder_of(&list.location));
         let at_line = |(line, problem)| Error::List { place: list.place(), line, problem };
         let text = decode(bytes).map_err(at_line)?;
         let layout = Layout::detect(&text, &job.dataset).map_err(at_line)?;
