@@ -7,7 +7,7 @@ stalls  the longest wait for a batch when one of two workers is killed or frozen
 sweep   the samples that two workers' engines prepare for four identical jobs, against one job's
 tls     the rate without and with a token and mutual TLS; it needs the openssl program
 
-On a CPU, add --files 2000 --batch-size 16. coordinator/examples/scale.rs measures the coordinator.
+On a CPU, give tiny images and a --pipeline with a tiny output. coordinator/examples/scale.rs measures the coordinator.
 """
 
 import argparse
@@ -29,8 +29,6 @@ from urllib.request import ProxyHandler, build_opener
 from harness import REPOSITORY, RUNS, SECONDS, Server, cluster, server
 from inputs import FILES, copy_photos
 
-PIPELINE = REPOSITORY / "examples/imagenet-train.json"
-
 
 @dataclass(frozen=True)
 class Fleet:
@@ -42,6 +40,7 @@ class Fleet:
 @dataclass(frozen=True)
 class Bench:
     program: str
+    pipeline: Path
     data: Path
     batch_size: int
     seconds: int
@@ -63,7 +62,7 @@ class Bench:
             yield Fleet(addresses, coordinators[0], workers)
 
     def client(self, command: str, coordinators: str, *flags: str) -> "subprocess.Popen[bytes]":
-        job = [str(PIPELINE), "--data", str(self.data), "--batch-size", str(self.batch_size)]
+        job = [str(self.pipeline), "--data", str(self.data), "--batch-size", str(self.batch_size)]
         arguments = [self.program, command, *job, "--coordinator", coordinators, *flags]
         return subprocess.Popen(arguments, stdout=subprocess.PIPE)
 
@@ -156,6 +155,7 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder of JPEGs, which are copied to make the dataset")
     parser.add_argument("--only", choices=["stalls", "sweep", "tls"])
     parser.add_argument("--program", default="feedmill")
+    parser.add_argument("--pipeline", type=Path, default=REPOSITORY / "examples/imagenet-train.json")
     parser.add_argument("--files", type=int, default=FILES)
     parser.add_argument("--batch-size", type=int, default=256)
     parser.add_argument("--seconds", type=int, default=int(SECONDS))
@@ -164,7 +164,11 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(
-            args.program, copy_photos(args.photos, Path(scratch), args.files), args.batch_size, args.seconds
+            args.program,
+            args.pipeline,
+            copy_photos(args.photos, Path(scratch), args.files),
+            args.batch_size,
+            args.seconds,
         )
         if args.only in (None, "stalls"):
             stalls(bench)
