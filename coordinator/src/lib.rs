@@ -27,7 +27,7 @@ use feedmill_proto::{
     transport::{JOB_BYTES, Listener, ServeError},
     v1::{CoordinatorStatus, coordinator_server::CoordinatorServer},
 };
-use tokio::sync::Semaphore;
+use tokio::{runtime::Handle, sync::Semaphore};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 
@@ -44,6 +44,7 @@ pub const DEFAULT_MAX_RELAYS: u32 = 64;
 
 /// How often deadlines are looked at.
 const TICK: Duration = Duration::from_millis(100);
+const ASSIGNMENTS_PER_THREAD: usize = 8;
 
 pub struct Config {
     /// What jobs may list.
@@ -70,6 +71,7 @@ struct Context {
     manifests: Manifests,
     store: Store,
     free_ranks: Semaphore,
+    assigning: Semaphore,
     /// Where the relay, which is a client like any other, finds this coordinator.
     own: Coordinators,
     security: Security,
@@ -81,6 +83,13 @@ struct Context {
 }
 
 impl Context {
+    /// Few ranks pass at a time, so that in a coordinator with too much to do, heartbeats and pings wait behind
+    /// a few assignments and not behind thousands.
+    async fn turn_to_assign(&self) {
+        let _turn = self.assigning.acquire().await;
+        tokio::task::yield_now().await;
+    }
+
     fn report(&self) -> CoordinatorStatus {
         CoordinatorStatus {
             id: self.id.clone(),
@@ -105,6 +114,7 @@ pub async fn serve(listener: Listener, config: Config) -> Result<(), ServeError>
         id,
         store,
         free_ranks: Semaphore::new(max_ranks as usize),
+        assigning: Semaphore::new(ASSIGNMENTS_PER_THREAD * Handle::current().metrics().num_workers()),
         own: Coordinators::private(own_port.address().into(), own_security.clone()),
         security: security.clone(),
         drain,

@@ -60,6 +60,7 @@ pub(crate) async fn run(
             Some(decision) = decided.recv() => {
                 let reply = match decision {
                     Decision::Assign { batch, worker, followers } => {
+                        context.turn_to_assign().await;
                         let span = Span::start("assign", "");
                         span.set("job", name.clone());
                         let assignment = timeline.assignment(batch, &worker).await?;
