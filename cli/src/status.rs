@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use feedmill_client::Coordinators;
 use feedmill_proto::{
     coordinators::Link,
-    transport::describe,
+    transport::describe_first_call,
     v1::{ClusterStatus, GetStatusRequest, RankStatus},
 };
 use serde_json::{Value, json};
@@ -59,9 +59,11 @@ async fn ask(link: &Link, coordinators: usize) -> anyhow::Result<ClusterStatus> 
     for _ in 0..coordinators {
         match link.client().get_status(GetStatusRequest {}).await {
             Ok(status) => return Ok(status.into_inner()),
-            Err(status) => {
-                failures.push(format!("the coordinator at {}: {}", link.address(), describe(&status)))
-            }
+            Err(status) => failures.push(format!(
+                "the coordinator at {}: {}",
+                link.address(),
+                describe_first_call(&status, link.security())
+            )),
         }
         link.move_on();
     }

@@ -3,7 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use feedmill_proto::{
-    transport::{broke_midway, describe, is_bad_certificate, is_broken_link},
+    transport::{broke_midway, describe, is_broken_link, is_tls_refusal},
     v1::BadSample,
 };
 use tonic::{Code, Status};
@@ -113,12 +113,12 @@ impl Attempts {
     }
 }
 
-/// Whether the server found fault with the request itself, or a certificate is bad, so that asking again is
+/// Whether the server found fault with the request itself, or TLS fails, so that asking again is
 /// pointless.
 pub(crate) fn is_refusal(status: &Status) -> bool {
     use Code::*;
     let code = status.code();
-    is_bad_certificate(status)
+    is_tls_refusal(status)
         || !is_broken_link(status)
             && matches!(
                 code,

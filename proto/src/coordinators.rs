@@ -69,6 +69,10 @@ impl Link {
         self.current.lock().1.clone()
     }
 
+    pub fn security(&self) -> &Security {
+        &self.security
+    }
+
     pub fn address(&self) -> Address {
         self.addresses[self.current.lock().0].clone()
     }

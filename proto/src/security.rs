@@ -134,6 +134,10 @@ impl Security {
         }
     }
 
+    pub(crate) fn has_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
     pub(crate) fn server(&self) -> Result<Server, SecurityError> {
         let Some(tls) = &self.tls else { return Ok(Server::builder()) };
         Server::builder().tls_config(tls.server.clone().ok_or(SecurityError::NoIdentity)?).map_err(unusable)

@@ -45,6 +45,8 @@ const COORDINATOR_PING_TIMEOUT: Duration = Duration::from_secs(3);
 /// A client that seeks cancels all its orders at once, which must not look like a flood.
 const CANCELLED_STREAMS: usize = 8192;
 
+const NO_TLS: &str = "the server does not use TLS, and this end does";
+
 /// One HTTP/2 connection. It connects at its first call, and again after a failure.
 pub type Connection = InterceptedService<Channel, Pass>;
 
@@ -204,18 +206,30 @@ pub fn is_broken_link(status: &Status) -> bool {
 /// Whether a call that may have reached the server lost its connection, as when the server dies.
 pub fn broke_midway(status: &Status) -> bool {
     let mut causes = iter::successors(status.source(), |&error| error.source());
-    is_broken_link(status) && !is_bad_certificate(status) && !causes.any(|error| error.is::<ConnectError>())
+    is_broken_link(status) && !is_tls_refusal(status) && !causes.any(|error| error.is::<ConnectError>())
 }
 
-/// Whether one end refused the other's certificate. HTTP/2 keeps only the words of rustls's errors.
-pub fn is_bad_certificate(status: &Status) -> bool {
+/// Whether one end refused the other's certificate, or the server has no TLS. HTTP/2 keeps only the words of
+/// rustls's errors.
+pub fn is_tls_refusal(status: &Status) -> bool {
     let is_named = |words| describe(status).starts_with(words);
-    is_broken_link(status) && ["invalid peer certificate", "received fatal alert"].into_iter().any(is_named)
+    is_broken_link(status)
+        && ["invalid peer certificate", "received fatal alert", NO_TLS].into_iter().any(is_named)
 }
 
 /// A status in words: the server's own, or for a broken link the system's.
 pub fn describe(status: &Status) -> String {
-    status.source().map_or_else(|| status.message().to_owned(), root_cause)
+    match status.source().map(root_cause) {
+        None => status.message().to_owned(),
+        Some(cause) if cause == "received corrupt message of type InvalidContentType" => NO_TLS.to_owned(),
+        Some(cause) => cause,
+    }
+}
+
+/// Like [`describe`], for a server that has never answered. One that wants TLS just closes the connection.
+pub fn describe_first_call(status: &Status, security: &Security) -> String {
+    let may_want_tls = !security.has_tls() && broke_midway(status);
+    describe(status) + if may_want_tls { "; if it uses TLS, give --tls or --tls-ca" } else { "" }
 }
 
 pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {

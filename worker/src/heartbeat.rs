@@ -6,7 +6,7 @@ use feedmill_proto::{
     coordinators::Coordinators,
     monitor::{Condition, Monitor},
     security::Security,
-    transport::{Address, HEARTBEAT_INTERVAL, describe},
+    transport::{Address, HEARTBEAT_INTERVAL, describe, describe_first_call},
     v1::Heartbeat,
 };
 use futures::future::select_all;
@@ -112,7 +112,11 @@ async fn stay_registered(
             }
             Ok::<_, Status>(())
         };
-        let cause = call.await.map_or_else(|status| describe(&status), |()| "it ended the call".to_owned());
+        let cause = match call.await {
+            Ok(()) => "it ended the call".to_owned(),
+            Err(status) if registrations == 0 => describe_first_call(&status, security),
+            Err(status) => describe(&status),
+        };
         service.metrics.lock().registrations -= registrations;
         if last_failure.as_ref() != Some(&cause) {
             tracing::warn!(%coordinator, cause, "not registered with the coordinator; trying again");

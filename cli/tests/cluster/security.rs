@@ -1,16 +1,16 @@
 //! Tokens and certificates, at the coordinator and at a worker that is called directly.
 
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path, process::Command, time::Duration};
 
 use feedmill_client::{Error, Loader, Options, Security, TlsFiles};
 use feedmill_proto::{
     transport::{describe, is_broken_link},
-    v1::worker_client::WorkerClient,
+    v1::{RelayRequest, worker_client::WorkerClient},
 };
 use tempfile::TempDir;
 use tonic::{Code, Status};
 
-use crate::{access::order, dataset_support::server::Server as Web, support::*};
+use crate::{access::order, dataset_support::server::Server as Web, plain_grpc::next_batch, support::*};
 
 const TOKEN: &str = "the-token-of-this-test-0123456789";
 const WRONG_TOKEN: &str = "the-token-of-this-test-9876543210";
@@ -60,6 +60,9 @@ async fn a_wrong_token_is_refused_and_no_token_reaches_a_log_or_an_error() {
         assert!(matches!(error, Error::Refused { code: Code::Unauthenticated, .. }), "{error}");
         words += &format!("{status:?} {error:?}");
     }
+    let error =
+        cluster.open(holding(TOKEN).with_tls(&Certificates::new("127.0.0.1").for_client()).unwrap()).await;
+    assert!(matches!(error, Err(Error::Refused { message, .. }) if message.contains("does not use TLS")));
     let mut command = worker_command(&cluster.coordinator.address);
     let stranger = Server::start(command.env("FEEDMILL_TOKEN", WRONG_TOKEN), cluster.data.path());
     until("the worker is refused", async || stranger.log().contains("needs a token")).await;
@@ -93,6 +96,9 @@ async fn mutual_tls_serves_a_job_and_a_bad_certificate_at_either_end_is_refused(
     let using = |files: TlsFiles| holding(TOKEN).with_tls(&files).unwrap();
     Run::start(cluster.data.path(), cluster.options(using(ours.for_client()))).await.finish().await;
     cluster.call_worker(&using(ours.for_client())).await.unwrap();
+    let request = RelayRequest { job: Some(job(cluster.data.path(), 4)), ..RelayRequest::default() };
+    let relay = cluster.coordinator.address.coordinator(&using(ours.for_client())).relay(request).await;
+    assert_eq!(next_batch(relay.unwrap().get_mut()).await.0.ids.len(), 4);
 
     for files in [
         TlsFiles { authority: Some(other.authority.clone()), ..ours.for_client() },
@@ -106,6 +112,9 @@ async fn mutual_tls_serves_a_job_and_a_bad_certificate_at_either_end_is_refused(
         assert!(matches!(error, Error::Refused { .. }), "{files:?}: {error}");
     }
     assert!(is_broken_link(&cluster.call_worker(&holding(TOKEN)).await.unwrap_err()));
+    let plain = Options { timeout: Duration::from_secs(3), ..cluster.options(holding(TOKEN)) };
+    let error = Loader::open(job(cluster.data.path(), 4), plain).await.err().unwrap().to_string();
+    assert!(error.contains("if it uses TLS"), "{error}");
     let wrong_token = holding(WRONG_TOKEN).with_tls(&ours.for_client()).unwrap();
     assert_eq!(cluster.call_worker(&wrong_token).await.unwrap_err().code(), Code::Unauthenticated);
 }
