@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use feedmill_dataset::{Access, Reader};
-use feedmill_engine::{Engine, EngineOptions, JpegDecoder};
+use feedmill_engine::{Engine, EngineError, EngineOptions, JpegDecoder};
 use feedmill_worker::{DEFAULT_BATCH_CACHE, DEFAULT_OUTPUT_MEMORY, Memory};
 
-use crate::{folders::user_folder, terminal};
+use crate::{devices::why_no_gpu, folders::user_folder, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
@@ -87,7 +87,10 @@ impl EngineArgs {
 
 /// Opens the adapter, and says which it is.
 pub(crate) async fn start(options: EngineOptions) -> anyhow::Result<Engine> {
-    let engine = tokio::task::spawn_blocking(|| Engine::new(options)).await??;
+    let engine = match tokio::task::spawn_blocking(|| Engine::new(options)).await? {
+        Err(error @ EngineError::NoGpu(_)) => anyhow::bail!("{error} ({})", why_no_gpu("/dev".as_ref())),
+        engine => engine?,
+    };
     let adapter = engine.adapter();
     if adapter.is_cpu {
         terminal::note(format_args!(

@@ -8,6 +8,7 @@ mod convert;
 mod coordinator;
 mod dataset;
 mod demo;
+mod devices;
 mod doctor;
 mod embedded;
 mod engine;
