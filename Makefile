@@ -5,7 +5,7 @@ SHELL := /bin/bash
 .ONESHELL:
 .SILENT:
 .NOTPARALLEL:
-.PHONY: demo test soak lint extension stubs packages rust python seaweedfs
+.PHONY: demo test test-deploy soak lint extension stubs packages rust python seaweedfs kubernetes
 
 export PATH := $(PATH):$(HOME)/.cargo/bin:$(CURDIR)/.tools/bin
 export FEEDMILL_TEST_PYTHON ?= $(CURDIR)/.venv/bin/python
@@ -29,6 +29,11 @@ soak: rust
 	slow="cargo test --workspace --locked --test cluster -- --ignored --test-threads 1 --nocapture"
 	$$slow --skip soak::
 	FEEDMILL_SOAK_MINUTES=$${MINUTES:-20} $$slow soak::
+
+# The image, Compose and the chart, as root with Docker. OPTIONS=--from-source compiles in the Dockerfile.
+test-deploy: PACKAGES += debootstrap python3-venv
+test-deploy: python kubernetes $(if $(filter --from-source,$(OPTIONS)),rust,extension)
+	"$$FEEDMILL_TEST_PYTHON" -m pytest --verbose --capture=no deploy/tests $(OPTIONS)
 
 # Makes python/feedmill importable in place. With --all-targets, it shares its build with the tests.
 extension: rust
@@ -89,14 +94,25 @@ python: packages
 	.venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement requirements-dev.txt
 	cp requirements-dev.txt .venv/
 
+define need-micromamba
+if ! command -v micromamba >/dev/null; then
+    echo "Installing micromamba into .tools."
+    platform=linux-$$(uname -m | sed s/x86_64/64/)
+    curl --proto '=https' -fsSL --create-dirs --output .tools/bin/micromamba \
+        https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$$platform
+    chmod +x .tools/bin/micromamba
+fi
+endef
+
 seaweedfs: packages
 	[[ ! -x $$FEEDMILL_TEST_WEED ]] || exit 0
-	if ! command -v micromamba >/dev/null; then
-	    echo "Installing micromamba into .tools."
-	    platform=linux-$$(uname -m | sed s/x86_64/64/)
-	    curl --proto '=https' -fsSL --create-dirs --output .tools/bin/micromamba \
-	        https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-$$platform
-	    chmod +x .tools/bin/micromamba
-	fi
+	$(need-micromamba)
 	echo "Installing SeaweedFS, the tests' S3 server, from conda-forge into .tools."
 	micromamba create --yes --quiet --prefix "$$PWD/.tools/seaweedfs" --channel conda-forge seaweedfs
+
+kubernetes: packages
+	[[ ! -x .tools/deploy/bin/kubelet ]] || exit 0
+	$(need-micromamba)
+	echo "Installing Kubernetes, Helm and Compose from conda-forge into .tools."
+	micromamba create --yes --quiet --prefix "$$PWD/.tools/deploy" --channel conda-forge \
+	    kubernetes-{server,node,client}=1.34 kubernetes-helm etcd coredns docker-compose actionlint

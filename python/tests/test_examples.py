@@ -52,8 +52,9 @@ def test_resnet_trains_under_torchrun_and_resumes_on_one_rank(run, data, monkeyp
     assert re.findall(r"epoch (\d): \d+ of (\d+)", first + second) == [("0", "21"), ("1", "21")]
 
 
-def test_jax_loop_learns(run, data):
-    losses = re.findall(r"loss (\S+)", run("train_jax.py", data, "--batch-size=8", "--epochs=12"))
+@pytest.mark.parametrize("example", ["train_jax.py", "train_numpy.py"])
+def test_linear_classifier_learns(run, data, example):
+    losses = re.findall(r"loss (\S+)", run(example, data, "--batch-size=8", "--epochs=12"))
     assert len(losses) == 12 and float(losses[-1]) < float(losses[0])
 
 
