@@ -45,7 +45,7 @@ services:
   # Every user of this machine can reach a container, so even a local cluster has a token.
   token:
     <<: *feedmill
-    build: {context: .., dockerfile: deploy/Dockerfile}
+    build: {context: .., dockerfile: deploy/Dockerfile, args: [BASE_IMAGE, RUST_IMAGE]}
     depends_on: {}
     working_dir: /var/lib/feedmill
     entrypoint: [sh, -c, "test -s token || head -c 30 /dev/urandom | basenc --base16 > token"]

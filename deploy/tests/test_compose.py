@@ -120,6 +120,8 @@ def test_tensors_are_unchanged_when_a_worker_is_killed_and_another_cut_off(compo
     with pytest.raises(CommandFailed, match="needs a token"):
         compose("exec", "worker", "env", "--unset=FEEDMILL_TOKEN_FILE", "feedmill", "status")
     compose("exec", "worker", "touch", "/tmp/file", "/var/cache/feedmill/file")
+    client = ["run", "--rm", "--no-deps", "client"]
+    assert "8 samples" in compose(*client, "run", "examples/imagenet-train.json", "--data", "/data")
     with compose.trainer(step_seconds=0.1) as trainer:
         trainer.take()
         run("docker", "kill", compose.busiest_worker(trainer))

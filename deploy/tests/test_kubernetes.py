@@ -1,6 +1,7 @@
 """The chart on a real Kubernetes, in a namespace with the restricted Pod Security level."""
 
 import json
+import re
 
 import node as kubernetes
 import pytest
@@ -37,7 +38,7 @@ def install(node, images, request):
         node.helm("upgrade", "--install", "feedmill", "/chart", *options, values=values)
 
     yield install
-    print(node.kubectl("get", "pods,events") if request.session.testsfailed else "")
+    print(node.kubectl("get", "pods,events", "--no-headers") if request.session.testsfailed else "")
     node.helm("uninstall", "feedmill", "--ignore-not-found")
     node.kubectl("delete", "pods", "--all", "--grace-period=1")
 
@@ -195,8 +196,8 @@ def test_example_job_learns_from_a_volume_with_an_external_redis_and_no_tls(node
 def test_gpu_worker_without_a_gpu_is_not_ready_and_says_why(node, install):
     # No device plugin runs here, so the pod must not ask for its resource.
     install(worker={"preset": "amd"}, presets={"amd": {"resources": {"limits": None}}})
-    log = until(lambda: node.kubectl("logs", "deploy/feedmill-worker"), "the log")
-    cause = json.loads(log)["error"]
+    (line,) = until(lambda: re.findall(".*not ready.*", node.kubectl("logs", WORKERS)), "the log")
+    cause = json.loads(line)["error"]
     assert "a GPU is required" in cause and "has no GPU device" in cause
     print(cause)
     until(lambda: "Readiness probe failed" in node.kubectl("describe", "pods", WORKERS), "the probe")
