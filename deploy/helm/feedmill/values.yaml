@@ -88,7 +88,7 @@ presets:
   cpu:
     requireGpu: false
     resources:
-      requests: {cpu: 2, memory: 4Gi}
+      requests: {cpu: 2, memory: 6Gi}
 
 redis:
   # An external Redis or Valkey: redis://HOST:PORT/DB or rediss://, without the password. By default, one is bundled.
