@@ -3,7 +3,6 @@
 use std::{num::NonZero, sync::Arc, thread::available_parallelism};
 
 use feedmill_pipeline::Plan;
-use tokio::sync::oneshot;
 
 use crate::{
     AdapterSummary, Delivery, DeviceSpan, EngineError, EngineOptions, Fusion, JpegDecoder, KernelCounts,
@@ -11,14 +10,12 @@ use crate::{
     budget::Budget,
     gpu::{Gpu, PARCEL_BYTES},
     jpeg,
-    prepare::{Preparer, Resources},
+    prepare::Resources,
+    queue::Queue,
     render::Strategy,
     threads::Threads,
 };
 
-/// The most samples that one thread takes at a time.
-const CHUNK: usize = 32;
-const MOST_SHARING: usize = 8;
 /// A thread sleeps while its parcel is on the device, so it takes several per core to keep both busy.
 const THREADS_PER_CORE: usize = 4;
 const LEAST_MEMORY: u64 = 32 << 20;
@@ -28,7 +25,6 @@ const LEAST_MEMORY: u64 = 32 << 20;
 pub struct Engine {
     resources: Arc<Resources>,
     threads: Arc<Threads>,
-    cores: usize,
     resamples_on_host: bool,
     options: EngineOptions,
 }
@@ -52,19 +48,13 @@ impl Engine {
         let jpeg = use_shaders.then(|| jpeg::Kernels::compile(&gpu)).transpose()?;
 
         let cores = available_parallelism().map_or(1, NonZero::get);
-        let threads =
-            Threads::start((cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES)).map_err(
-                |error| EngineError::Open { adapter: gpu.adapter().to_string(), cause: error.to_string() },
-            )?;
         let (files, pixels) = (Budget::new(quarter / 4 * 3), [quarter, quarter / 4].map(Budget::new));
-        let resources = Resources { gpu, jpeg, files, pixels };
-        Ok(Self {
-            resources: Arc::new(resources),
-            threads: Arc::new(threads),
-            cores,
-            resamples_on_host,
-            options,
-        })
+        let resources = Arc::new(Resources { gpu, jpeg, files, pixels });
+        let count = (cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES);
+        let threads = Threads::start(count, Queue::new(cores), &resources).map_err(|error| {
+            EngineError::Open { adapter: resources.gpu.adapter().to_string(), cause: error.to_string() }
+        })?;
+        Ok(Self { resources, threads: Arc::new(threads), resamples_on_host, options })
     }
 
     /// A new engine with the same options, to replace one whose device has failed. It blocks like [`Self::new`].
@@ -126,30 +116,9 @@ impl Engine {
         program: Arc<Program>,
         samples: Arc<dyn Samples>,
     ) -> impl Future<Output = Result<Vec<Result<Prepared, SampleError>>, EngineError>> + Send + use<> {
-        let group = if program.plan().mixes_samples() { 2 } else { 1 };
-        let count = samples.count().div_ceil(group);
-        // Idle cores share a batch, for latency. A busy engine needs full parcels, for large submissions.
-        let sharing = self.cores.saturating_sub(self.threads.unfinished()).clamp(1, MOST_SHARING);
-        let chunk = count.div_ceil(sharing).clamp(1, CHUNK / group);
-        let start_chunk = |first: usize| {
-            let (reply, result) = oneshot::channel();
-            let (resources, program, samples) = (self.resources.clone(), program.clone(), samples.clone());
-            self.threads.spawn(move || {
-                if !reply.is_closed() {
-                    let prepared =
-                        Preparer::new(&resources, &program, &*samples).run(first..count.min(first + chunk));
-                    // The caller may have left meanwhile.
-                    let _ = reply.send(prepared);
-                }
-            });
-            result
-        };
-        let chunks: Vec<_> = (0..count).step_by(chunk).map(start_chunk).collect();
+        let outcome = self.threads.queue.push(program, samples);
         async move {
-            let mut results = Vec::with_capacity(count);
-            for chunk in chunks {
-                results.extend(chunk.await.map_err(|_| EngineError::Panicked)??);
-            }
+            let mut results = outcome.await.map_err(|_| EngineError::Panicked)??;
             results.sort_by_key(|&(index, _)| index);
             Ok(results.into_iter().map(|(_, result)| result).collect())
         }

@@ -14,6 +14,7 @@ pub mod limits;
 mod options;
 mod prepare;
 mod program;
+mod queue;
 mod render;
 mod samples;
 mod stats;

@@ -1,6 +1,10 @@
 //! One thread's work on a few samples: read, lower to tasks, send as a parcel, and redo what the shaders refused.
 
-use std::{borrow::Cow, ops::Range, time::Instant};
+use std::{
+    borrow::Cow,
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use feedmill_pipeline::{Size, Source, Trace, TracedOutput};
@@ -98,15 +102,18 @@ impl<'a> Preparer<'a> {
         }
     }
 
-    /// Prepares the samples at `indices`, and their partners if the plan mixes.
-    pub fn run(mut self, indices: Range<usize>) -> Result<Vec<Indexed>, EngineError> {
+    /// Prepares the samples at `indices`, and their partners if the plan mixes. Also gives the host's time.
+    pub fn run(mut self, indices: Range<usize>) -> Result<(Vec<Indexed>, Duration), EngineError> {
         let (last, mixes) = (self.samples.count() - 1, self.program.plan().mixes_samples());
         let groups =
             indices.map(
                 |index| if mixes && index != last - index { vec![index, last - index] } else { vec![index] },
             );
         if !self.program.has_outputs() {
-            return Ok(groups.flatten().map(|index| (index, Ok(Prepared::default()))).collect());
+            return Ok((
+                groups.flatten().map(|index| (index, Ok(Prepared::default()))).collect(),
+                Duration::ZERO,
+            ));
         }
         for group in groups {
             self.prepare(group, self.resources.jpeg.as_ref())?;
@@ -117,7 +124,7 @@ impl<'a> Preparer<'a> {
         }
         self.send_parcel()?;
         self.resources.gpu.stats().add_host(&self.stats);
-        Ok(self.results)
+        Ok((self.results, self.stats.host_time().into_iter().map(|(_, time)| time).sum()))
     }
 
     fn prepare(&mut self, mut group: Group, shaders: Option<&jpeg::Kernels>) -> Result<(), EngineError> {

@@ -9,6 +9,7 @@ use parking_lot::RwLock;
 use crate::{
     EngineError, Fusion,
     gpu::{Gpu, Kernel},
+    queue::Pace,
     render::{Schedule, Strategy, Variant},
 };
 
@@ -20,6 +21,7 @@ pub struct Program {
     plan: Plan,
     pub(crate) delivery: Delivery,
     pub(crate) strategy: Strategy,
+    pub(crate) pace: Pace,
     kernels: RwLock<HashMap<Variant, Arc<Kernel>>>,
 }
 
@@ -48,11 +50,16 @@ pub fn explain(plan: Plan, delivery: Delivery, fusion: Fusion) -> Explanation {
 
 impl Program {
     pub(crate) fn new(plan: Plan, delivery: Delivery, strategy: Strategy) -> Self {
-        Self { plan, delivery, strategy, kernels: RwLock::default() }
+        Self { plan, delivery, strategy, pace: Pace::default(), kernels: RwLock::default() }
     }
 
     pub fn plan(&self) -> &Plan {
         &self.plan
+    }
+
+    /// How many samples are prepared as one.
+    pub(crate) fn group_size(&self) -> usize {
+        if self.plan.mixes_samples() { 2 } else { 1 }
     }
 
     pub(crate) fn has_outputs(&self) -> bool {
@@ -92,7 +99,7 @@ impl Program {
             upright_size: size,
             label: Some(0),
         };
-        let sources: Vec<_> = (0..=self.plan.mixes_samples().into()).map(source).collect();
+        let sources: Vec<_> = (0..self.group_size() as u64).map(source).collect();
         let trace = self.plan.trace(&sources, sources[0].key, self.delivery).ok()?;
         let stored = vec![(size, Orientation::NoTransforms); sources.len()];
         Some(look(&Schedule::new(&trace, self.plan.routines(), &stored, self.strategy).ok()?))

@@ -18,7 +18,7 @@ pub(super) struct Device {
     pub adapter: AdapterSummary,
     pub wgpu: wgpu::Device,
     pub queue: wgpu::Queue,
-    /// What all kernels bind: the heap, the assignments, and the heap twice more, for wider stores.
+    /// What all kernels bind: the heap, the assignments, and the heap once more, for atomic access.
     pub bindings: wgpu::BindGroupLayout,
     pub heap_limit: u64,
     pub buffers: Arc<Pool>,
@@ -61,7 +61,7 @@ impl Device {
             },
             count: None,
         };
-        let entries = [storage(0, false), storage(1, true), storage(2, false), storage(3, false)];
+        let entries = [storage(0, false), storage(1, true), storage(2, false)];
         // While the heap grows, its predecessor may still be in use.
         let heap_limit = (options.gpu_memory / 2)
             .min(limits.max_storage_buffer_binding_size)

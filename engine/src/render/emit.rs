@@ -25,7 +25,7 @@ pub(crate) enum Variant {
     Render {
         source: Storage,
         reading: Reading,
-        has_calls: bool,
+        calls: Calls,
         target: Storage,
     },
     Histogram(Storage),
@@ -42,20 +42,31 @@ pub(crate) enum Reading {
     Gather(usize),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Calls {
+    None,
+    /// One call of this routine. Its arguments stay in registers, which a copy needs to keep up with memory.
+    One(usize),
+    Any,
+}
+
 impl Variant {
     /// As profiles show it.
     pub fn name(self, routines: &[Routine]) -> String {
         match self {
             Self::Histogram(_) => "histogram".to_owned(),
             Self::Tabulate(routine) => format!("table for {}", routines[routine].name),
-            Self::Render { source, reading, has_calls, target } => {
+            Self::Render { source, reading, calls, target } => {
                 let reading = match reading {
                     Reading::Copy => "copy",
                     Reading::CopyRows => "copy rows",
                     Reading::Resample(_) => "resample",
                     Reading::Gather(routine) => routines[routine].name,
                 };
-                format!("{reading}{}: {source} to {target}", if has_calls { " and steps" } else { "" })
+                format!(
+                    "{reading}{}: {source} to {target}",
+                    if calls == Calls::None { "" } else { " and steps" }
+                )
             }
         }
     }
@@ -69,34 +80,37 @@ impl Variant {
             Self::Tabulate(id) => {
                 let entry = format!("return routine{id}(level, load_params{id}(call.params));");
                 start::<Histogram>(name)
-                    .code(declare(id, &routines[id]))
+                    .code(declare(id, &routines[id], false))
                     .code(function("tabulate(call: Call, level: u32) -> vec3f", [entry]))
                     .code(include_str!("tabulate.wgsl"))
             }
-            Self::Render { source, reading, has_calls, target } => {
-                let is_called = |(_, routine): &(usize, &Routine)| {
-                    has_calls && matches!(routine.family, Family::Pixel | Family::Placed | Family::Mix)
+            Self::Render { source, reading, calls, target } => {
+                let is_called = |&(id, routine): &(usize, &Routine)| match calls {
+                    Calls::None => false,
+                    Calls::One(only) => id == only,
+                    Calls::Any => matches!(routine.family, Family::Pixel | Family::Placed | Family::Mix),
                 };
                 let called: Vec<_> = routines.iter().enumerate().filter(is_called).collect();
                 let quads = match reading {
-                    Reading::CopyRows if called.len() <= FEW_ROUTINES => BYTES_IN_FLIGHT
-                        .div_ceil(u64::from(QUAD) * source.pixel_bytes())
-                        .next_power_of_two()
-                        .min(4)
-                        as u32,
+                    Reading::CopyRows if called.len() <= FEW_ROUTINES => {
+                        BYTES_IN_FLIGHT.div_ceil(u64::from(QUAD) * source.pixel_bytes()).next_power_of_two()
+                            as u32
+                    }
                     _ => 1,
                 };
                 let kernel = start::<Render>(name)
                     .constant("QUADS", quads)
                     .code(format!("const SPREAD = {};", target == Storage::WORDS))
+                    .code(format!("const TILED = {};", target.stores_through_tile()))
                     .code(format!("const IN_ONE_ROW = {};", reading == Reading::CopyRows))
                     .code(include_str!("render.wgsl"))
                     .code(source.loader("source"))
                     .code(reader(reading, source, routines));
+                let store_rounds = calls != Calls::Any && target.has_levels();
                 let kernel = called.iter().fold(kernel, |kernel, &(id, routine)| {
-                    kernel.code(declare(id, routine)).code(on_quads(id, routine))
+                    kernel.code(declare(id, routine, store_rounds)).code(on_quads(id, routine))
                 });
-                kernel.code(target.storer()).code(render(quads, &called))
+                kernel.code(target.storer()).code(render(quads, calls, &called))
             }
         }
     }
@@ -139,7 +153,7 @@ fn reader(reading: Reading, source: Storage, routines: &[Routine]) -> String {
                 "return finish{id}(routine{id}(at, job.size, call.seed, load_params{id}(call.params)));"
             );
             let gather = function("gather(job: Render, call: Call, at: vec2i) -> vec3f", [pixel]);
-            [include_str!("gather.wgsl"), &declare(id, &routines[id]), &gather].join("\n")
+            [include_str!("gather.wgsl"), &declare(id, &routines[id], false), &gather].join("\n")
         }
     }
 }
@@ -149,7 +163,7 @@ fn rounded(dtype: DType, value: &str) -> String {
 }
 
 /// The routine, `load_params{id}`, and `finish{id}`, which rounds and clamps as a step on its own would.
-fn declare(id: usize, routine: &Routine) -> String {
+fn declare(id: usize, routine: &Routine, store_rounds: bool) -> String {
     let mut words = (0..).map(|word| format!("heap[at + {word}u]"));
     let mut fields: Vec<_> = (routine.fields.iter())
         .map(|field| {
@@ -163,16 +177,17 @@ fn declare(id: usize, routine: &Routine) -> String {
     let value = if routine.is_grey { "rgb.rrr" } else { "rgb" };
     let value =
         if routine.clamps && !routine.output.has_levels() { &format!("saturate({value})") } else { value };
+    let finished = match store_rounds && routine.output.has_levels() {
+        true => format!("clamp_levels({value})"),
+        false => rounded(routine.output, value),
+    };
     [
         routine.declaration(id) + "\n",
         function(
             &format!("load_params{id}(at: u32) -> Params{id}"),
             [format!("return Params{id}({});", fields.join(", "))],
         ),
-        function(
-            &format!("finish{id}(rgb: vec3f) -> vec3f"),
-            [format!("return {};", rounded(routine.output, value))],
-        ),
+        function(&format!("finish{id}(rgb: vec3f) -> vec3f"), [format!("return {finished};")]),
     ]
     .join("\n")
 }
@@ -197,28 +212,44 @@ fn on_quads(id: usize, routine: &Routine) -> String {
         + &function(&signature, [format!("return mat4x3f({}\n    );", pixels.collect::<String>())])
 }
 
-/// Items past `last` repeat it, which stores the same words again.
-fn render(quads: u32, called: &[(usize, &Routine)]) -> String {
-    let mut lines = Vec::new();
+/// Declares `begin` and `render`. Items past the last repeat it, which stores the same words again.
+fn render(quads: u32, calls: Calls, called: &[(usize, &Routine)]) -> String {
+    let (mut declared, mut begin, mut lines) = (String::new(), Vec::new(), Vec::new());
     for quad in 0..quads {
-        lines.push(format!("let item{quad} = min(item + {quad}u * THREADS, last);"));
-        lines.push(format!("let at{quad} = places_of(job, item{quad});"));
+        lines.push(format!(
+            "let at{quad} = places_of(job, min(first + {quad}u * THREADS + thread, job.items - 1u));"
+        ));
         lines.push(format!("var quad{quad} = read_quad(job, at{quad});"));
     }
-    if !called.is_empty() {
-        lines.push("for (var index = 0u; index < job.call_count; index++) {".to_owned());
-        lines.push(format!("    let call = enter_call(job.calls + index * {}u);", size_of::<Call>() / 4));
-        lines.push("    switch call.routine {".to_owned());
-        for (id, routine) in called {
-            lines.push(format!("        case {id}u: {{ // {}", routine.name));
-            lines.push(format!("            let params = load_params{id}(call.params);"));
-            lines.extend((0..quads).map(|quad| {
-                format!("            quad{quad} = apply{id}(job, call, params, at{quad}, quad{quad});")
-            }));
-            lines.push("        }".to_owned());
+    let applying = |id: usize, indent: &'static str| {
+        (0..quads).map(move |quad| {
+            format!("{indent}quad{quad} = apply{id}(job, call, params, at{quad}, quad{quad});")
+        })
+    };
+    match calls {
+        Calls::None => {}
+        Calls::One(id) => {
+            declared = format!("var<private> only_call: Call;\nvar<private> only_params: Params{id};\n\n");
+            begin.push("only_call = enter_call(job.calls);".to_owned());
+            begin.push(format!("only_params = load_params{id}(only_call.params);"));
+            lines.extend(["let call = only_call;", "let params = only_params;"].map(str::to_owned));
+            lines.extend(applying(id, ""));
         }
-        lines.extend(["        default: {}", "    }", "}"].map(str::to_owned));
+        Calls::Any => {
+            lines.push("for (var index = 0u; index < job.call_count; index++) {".to_owned());
+            lines.push(format!("    let call = enter_call(job.calls + index * {}u);", size_of::<Call>() / 4));
+            lines.push("    switch call.routine {".to_owned());
+            for &(id, routine) in called {
+                lines.push(format!("        case {id}u: {{ // {}", routine.name));
+                lines.push(format!("            let params = load_params{id}(call.params);"));
+                lines.extend(applying(id, "            "));
+                lines.push("        }".to_owned());
+            }
+            lines.extend(["        default: {}", "    }", "}"].map(str::to_owned));
+        }
     }
-    lines.extend((0..quads).map(|quad| format!("store(job, item{quad}, quad{quad});")));
-    function("render(job: Render, item: u32, last: u32)", lines)
+    lines
+        .extend((0..quads).map(|quad| format!("store(job, first + {quad}u * THREADS, thread, quad{quad});")));
+    let render = function("render(job: Render, first: u32, thread: u32)", lines);
+    format!("{declared}{}\n{render}", function("begin(job: Render)", begin))
 }

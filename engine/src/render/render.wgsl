@@ -32,9 +32,10 @@ fn black_unless(shown: vec4<bool>, quad: mat4x3f) -> mat4x3f {
 }
 
 fn run(job: Render, group: u32, thread: u32) {
-    let first = group * job.per_thread * THREADS;
-    let end = min(first + job.per_thread * THREADS, job.items);
-    for (var item = first + thread; item < end; item += QUADS * THREADS) {
-        render(job, item, end - 1u);
+    begin(job);
+    let start = group * job.per_thread * THREADS;
+    let end = min(start + job.per_thread * THREADS, job.items);
+    for (var first = start; first + select(thread, 0u, TILED) < end; first += QUADS * THREADS) {
+        render(job, first, thread);
     }
 }

@@ -7,7 +7,7 @@ use feedmill_pipeline::Routine;
 use super::{
     OnDevice, Span, Storage, Window, X, Y,
     calls::{Call, Histogram, Render, items},
-    emit::{Reading, THREADS, Variant},
+    emit::{Calls, Reading, THREADS, Variant},
     route::{Pass, Placement},
     storage::QUAD,
     surface::{View, area},
@@ -18,6 +18,10 @@ use crate::{
 };
 
 const QUADS_PER_THREAD: u32 = 4;
+/// A copy with a step or two does so little to each quad that fetching its arguments would show.
+const COPIED_QUADS_PER_THREAD: u32 = 32;
+/// The most that a kernel takes at once.
+const QUADS_AT_ONCE: u32 = 8;
 /// Lavapipe ends a thread's loops after 65,535 iterations in all. This leaves half of them to the routines.
 pub(super) const MOST_TAPS_PER_THREAD: u32 = 32_768;
 const PIXELS_PER_HISTOGRAM: u64 = 16_384;
@@ -86,9 +90,12 @@ impl Stage<'_> {
     /// The kernels that it runs, in order.
     pub fn variants(&self) -> impl Iterator<Item = Variant> {
         let (source, target) = (self.source.storage, self.storage);
-        let render = |reading| {
-            [None, Some(Variant::Render { source, reading, has_calls: !self.steps.is_empty(), target })]
+        let calls = match self.steps[..] {
+            [] => Calls::None,
+            [step] if self.copies_rows() => Calls::One(step.call.routine),
+            _ => Calls::Any,
         };
+        let render = |reading| [None, Some(Variant::Render { source, reading, calls, target })];
         let variants = match &self.reader {
             _ if self.is_on_host => [None, None],
             Reader::Copy if self.copies_rows() => render(Reading::CopyRows),
@@ -103,7 +110,8 @@ impl Stage<'_> {
     }
 
     fn copies_rows(&self) -> bool {
-        self.storage != Storage::WORDS
+        matches!(self.reader, Reader::Copy)
+            && self.storage != Storage::WORDS
             && self.extent[X].is_multiple_of(QUAD)
             && self.placement.window == self.whole()
             && !self.source.is_transposed()
@@ -174,11 +182,19 @@ impl Stage<'_> {
             result,
             width: band[X].len(),
             items: items(band.map(Span::len)),
-            per_thread: (MOST_TAPS_PER_THREAD / (job.taps + 1)).clamp(1, QUADS_PER_THREAD),
+            per_thread: self.quads_per_thread(band, job.taps),
             ..job
         };
         task.job(rank, &next_kernel()?, job, job.items.div_ceil(job.per_thread * THREADS));
         Ok(())
+    }
+
+    fn quads_per_thread(&self, band: Window, taps: u32) -> u32 {
+        if !self.copies_rows() || self.steps.len() > 2 {
+            return (MOST_TAPS_PER_THREAD / (taps + 1)).clamp(1, QUADS_PER_THREAD);
+        }
+        let rows = items(band.map(Span::len)).div_ceil(THREADS).max(1);
+        rows.div_ceil(rows.div_ceil(COPIED_QUADS_PER_THREAD)).next_multiple_of(QUADS_AT_ONCE)
     }
 
     /// The source and the placement for one band.
