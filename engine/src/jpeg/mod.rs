@@ -7,6 +7,8 @@ mod header;
 mod huffman;
 mod jobs;
 mod markers;
+#[cfg(target_arch = "x86_64")]
+mod marks;
 mod scan;
 mod survey;
 

@@ -10,7 +10,11 @@ pub(super) fn unstuff(data: &[u8], out: &mut Vec<u8>) -> Option<Vec<u32>> {
     let mut ends = Vec::new();
     let mut copied = 0;
     let mut scan_end = data.len();
-    for at in memchr::memchr_iter(0xFF, data) {
+    #[cfg(target_arch = "x86_64")]
+    let marks = super::marks::marks(data);
+    #[cfg(not(target_arch = "x86_64"))]
+    let marks = memchr::memchr_iter(0xFF, data);
+    for at in marks {
         if at < copied {
             continue;
         }
