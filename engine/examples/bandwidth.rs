@@ -75,7 +75,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     picture.write_to(&mut file, image::ImageFormat::Bmp)?;
     let file = Bytes::from(file.into_inner());
 
-    let engine = Engine::new(EngineOptions { gpu_memory: 4 << 30, ..EngineOptions::default() })?;
+    let engine = Engine::new(EngineOptions::default())?;
     eprintln!("using {}", engine.adapter());
     let (batches, images) = if engine.adapter().is_cpu { (1, 1) } else { (8, 256) };
     let sample = |position| (SampleKey { position, ..SampleKey::default() }, file.clone());

@@ -15,7 +15,7 @@ use crate::{
     budget::{Budget, Reservation},
     decode::{self, Decoded},
     error::Failure,
-    gpu::{Gpu, Parcel, Task},
+    gpu::{Gpu, Parcel, Task, empty},
     jpeg, limits,
     render::{Located, Schedule, Span, TensorPlace, Turn},
 };
@@ -132,8 +132,7 @@ impl<'a> Preparer<'a> {
             let mut files = std::mem::take(&mut self.files);
             let outcome = self.start(&group, &mut files, shaders);
             for file in &mut files {
-                file.clear();
-                file.shrink_to(KEPT_BYTES);
+                empty(file, KEPT_BYTES);
             }
             self.files = files;
             self.task.clear(KEPT_BYTES);

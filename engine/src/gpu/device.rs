@@ -14,11 +14,14 @@ use crate::{EngineError, EngineOptions, Stats};
 /// A device that has work and finishes none for this long has failed.
 const HUNG_AFTER: Duration = Duration::from_secs(60);
 
+/// A buffer of another size may be given small pages.
+const LARGE_PAGE: u64 = 2 << 20;
+
 pub(super) struct Device {
     pub adapter: AdapterSummary,
     pub wgpu: wgpu::Device,
     pub queue: wgpu::Queue,
-    /// What all kernels bind: the heap, the assignments, and the heap once more, for atomic access.
+    /// What all kernels bind: the heap, the assignments, and the heap twice more, for wide or atomic access.
     pub bindings: wgpu::BindGroupLayout,
     pub heap_limit: u64,
     pub buffers: Arc<Pool>,
@@ -61,7 +64,7 @@ impl Device {
             },
             count: None,
         };
-        let entries = [storage(0, false), storage(1, true), storage(2, false)];
+        let entries = [storage(0, false), storage(1, true), storage(2, false), storage(3, false)];
         // While the heap grows, its predecessor may still be in use.
         let heap_limit = (options.gpu_memory / 2)
             .min(limits.max_storage_buffer_binding_size)
@@ -73,7 +76,7 @@ impl Device {
                 label: None,
                 entries: &entries,
             }),
-            heap_limit: heap_limit / 4096 * 4096,
+            heap_limit: heap_limit / LARGE_PAGE * LARGE_PAGE,
             buffers: Arc::new(Pool::new(device.clone(), idle_bytes)),
             wgpu: device,
             queue,

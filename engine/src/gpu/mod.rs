@@ -28,7 +28,7 @@ pub use kernel::KernelCounts;
 pub(crate) use kernel::{Kernel, Source};
 pub(crate) use parcel::{PARCEL_BYTES, Parcel};
 use parking_lot::MutexGuard;
-pub(crate) use task::{Address, Task};
+pub(crate) use task::{Address, Task, empty};
 pub use timeline::DeviceSpan;
 use timeline::Timeline;
 

@@ -113,7 +113,7 @@ fn record_dispatch(
     device: &Device,
     encoder: &mut CommandEncoder,
     dispatch: &Dispatch,
-    bindings: [wgpu::BufferBinding; 3],
+    bindings: [wgpu::BufferBinding; 4],
 ) {
     let entries: Vec<_> = (0..)
         .zip(bindings)

@@ -55,8 +55,7 @@ pub(crate) struct Task {
 impl Task {
     /// Empties the task, and keeps up to `kept_bytes` of its memory.
     pub fn clear(&mut self, kept_bytes: usize) {
-        self.input.clear();
-        self.input.shrink_to(kept_bytes);
+        empty(&mut self.input, kept_bytes);
         self.jobs.clear();
         (self.scratch_words, self.output_words) = (0, 0);
     }
@@ -96,6 +95,14 @@ impl Task {
 
     pub fn heap_bytes(&self) -> u64 {
         4 * (self.input_words() + self.scratch_words + self.output_words)
+    }
+}
+
+/// Lets go of a buffer that has grown past `kept_bytes`. Shrinking it would copy that much.
+pub(crate) fn empty(buffer: &mut Vec<u8>, kept_bytes: usize) {
+    buffer.clear();
+    if buffer.capacity() > kept_bytes {
+        *buffer = Vec::new();
     }
 }
 

@@ -6,7 +6,8 @@ use super::markers::{END_OF_IMAGE, FIRST_RESTART};
 /// the scan's start. `None` if the scan has a marker out of place.
 pub(super) fn unstuff(data: &[u8], out: &mut Vec<u8>) -> Option<Vec<u32>> {
     let base = out.len();
-    out.reserve(data.len());
+    // With room for the tables that follow, so that the scan is not moved again.
+    out.reserve(data.len() + data.len() / 16 + (32 << 10));
     let mut ends = Vec::new();
     let mut copied = 0;
     let mut scan_end = data.len();

@@ -1,6 +1,6 @@
 // Reads pixels as they are.
 
-fn read_quad(job: Render, places: Places) -> mat4x3f {
+fn read_quad(job: Render, places: Places, backwards: bool) -> mat4x3f {
     let at = in_window(job, places);
     let shown = is_shown(job, at);
     let x = select(vec4i(0), at.x, shown);

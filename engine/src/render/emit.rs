@@ -101,8 +101,8 @@ impl Variant {
                 let kernel = start::<Render>(name)
                     .constant("QUADS", quads)
                     .code(format!("const SPREAD = {};", target == Storage::WORDS))
-                    .code(format!("const TILED = {};", target.stores_through_tile()))
                     .code(format!("const IN_ONE_ROW = {};", reading == Reading::CopyRows))
+                    .code(format!("const MIRRORS_APART = {};", matches!(calls, Calls::One(_))))
                     .code(include_str!("render.wgsl"))
                     .code(source.loader("source"))
                     .code(reader(reading, source, routines));
@@ -212,14 +212,12 @@ fn on_quads(id: usize, routine: &Routine) -> String {
         + &function(&signature, [format!("return mat4x3f({}\n    );", pixels.collect::<String>())])
 }
 
-/// Declares `begin` and `render`. Items past the last repeat it, which stores the same words again.
+/// Declares `begin` and `render`. Items past the end read what lies there, and store nothing.
 fn render(quads: u32, calls: Calls, called: &[(usize, &Routine)]) -> String {
     let (mut declared, mut begin, mut lines) = (String::new(), Vec::new(), Vec::new());
     for quad in 0..quads {
-        lines.push(format!(
-            "let at{quad} = places_of(job, min(first + {quad}u * THREADS + thread, job.items - 1u));"
-        ));
-        lines.push(format!("var quad{quad} = read_quad(job, at{quad});"));
+        lines.push(format!("let at{quad} = next_places(job, item + {quad}u * THREADS);"));
+        lines.push(format!("var quad{quad} = read_quad(job, at{quad}, backwards);"));
     }
     let applying = |id: usize, indent: &'static str| {
         (0..quads).map(move |quad| {
@@ -248,8 +246,10 @@ fn render(quads: u32, calls: Calls, called: &[(usize, &Routine)]) -> String {
             lines.extend(["        default: {}", "    }", "}"].map(str::to_owned));
         }
     }
-    lines
-        .extend((0..quads).map(|quad| format!("store(job, first + {quad}u * THREADS, thread, quad{quad});")));
-    let render = function("render(job: Render, first: u32, thread: u32)", lines);
+    for quad in 0..quads {
+        let item = format!("item + {quad}u * THREADS");
+        lines.push(format!("if {item} < end {{ store(job, {item}, quad{quad}); }}"));
+    }
+    let render = function("render(job: Render, item: u32, end: u32, backwards: bool)", lines);
     format!("{declared}{}\n{render}", function("begin(job: Render)", begin))
 }

@@ -60,7 +60,7 @@ fn sample(position: vec2f, method: i32, border: i32, fill: vec3f, white: f32) ->
 }
 
 // A loop, so that the routine is compiled once.
-fn read_quad(job: Render, places: Places) -> mat4x3f {
+fn read_quad(job: Render, places: Places, backwards: bool) -> mat4x3f {
     gathered = job.source;
     source_size = vec2i(job.source.extent);
     let call = enter_call(job.gather);

@@ -1,5 +1,8 @@
 // What the generated loads and stores are made of.
 
+@group(0) @binding(2) var<storage, read_write> heap2: array<vec2u>;
+@group(0) @binding(3) var<storage, read_write> heap4: array<vec4u>;
+
 fn index_of(image: Image, at: vec2i) -> u32 {
     return u32(image.origin + at.x * image.step.x + at.y * image.step.y);
 }
@@ -15,8 +18,9 @@ fn pack_levels(levels: vec4f) -> u32 {
     return bytes.x | (bytes.y << 8u) | (bytes.z << 16u) | (bytes.w << 24u);
 }
 
+// Saturating comes free with a multiplication, and powers of two change no bits.
 fn clamp_levels(rgb: vec3f) -> vec3f {
-    return clamp(rgb, vec3f(0.0), vec3f(255.0));
+    return min(saturate(rgb * 0.00390625), vec3f(255.0 / 256.0)) * 256.0;
 }
 
 // Each of these rounds to a type, with ties to even.

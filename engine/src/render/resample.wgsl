@@ -1,6 +1,6 @@
 // One resampling pass. `Sum`, `START`, `weighted` and `finish_sum` are generated for its arithmetic.
 
-fn read_quad(job: Render, places: Places) -> mat4x3f {
+fn read_quad(job: Render, places: Places, backwards: bool) -> mat4x3f {
     let at = in_window(job, places);
     let shown = is_shown(job, at);
     let vertical = job.vertical != 0u;

@@ -137,16 +137,8 @@ impl Storage {
         function("source_quad(image: Image, index: u32) -> mat4x3f", lines)
     }
 
-    /// Threads whose quads lie far apart would each write to other sectors. Vector stores are no cure: with bounds
-    /// checks, an H100 takes up to three times as long over them.
-    pub(super) fn stores_through_tile(self) -> bool {
-        self.stride() > 4
-    }
-
-    /// Declares `store`, which a whole workgroup calls for the items from `first` on. Threads past the image's end
-    /// have its last item. Levels must be clamped, and floats rounded to the type.
+    /// Declares `store(job, item, quad)`. Levels must be clamped, and floats rounded to the type.
     pub(super) fn storer(self) -> String {
-        const STORE: &str = "store(job: Render, first: u32, thread: u32, quad: mat4x3f)";
         let value = |pixel: u32, channel: u32| format!("quad[{pixel}][{channel}]");
         let word = |values: &[String]| match self.dtype {
             DType::F16 => format!("pack2x16float(vec2f({}))", values.join(", ")),
@@ -164,29 +156,24 @@ impl Storage {
             };
             lines.extend((0..QUAD).map(store));
         } else {
+            // The widest stores that a quad's words divide into: each pays for its own bounds check.
+            let width = 1 << self.stride().trailing_zeros().min(2);
             for plane in 0..self.planes {
                 let values =
                     (0..QUAD * self.elements).map(|at| value(at / self.elements, plane + at % self.elements));
                 let words: Vec<_> =
                     values.collect::<Vec<_>>().chunks(self.per_word() as usize).map(word).collect();
-                lines.extend(words.iter().enumerate().map(
-                    |(index, word)| match self.stores_through_tile() {
-                        true => format!("tile[tile_slot(thread * TILE_WORDS + {index}u)] = {word};"),
-                        false => format!(
-                            "heap[job.result + ({plane}u * job.items + item) * {}u + {index}u] = {word};",
-                            words.len()
-                        ),
-                    },
-                ));
+                let first = format!(
+                    "job.result / {width}u + ({plane}u * job.items + item) * {}u",
+                    words.len() / width
+                );
+                lines.extend(words.chunks(width).enumerate().map(|(index, words)| match width {
+                    1 => format!("heap[{first} + {index}u] = {};", words[0]),
+                    _ => format!("heap{width}[{first} + {index}u] = vec{width}u({});", words.join(", ")),
+                }));
             }
         }
-        if self.stores_through_tile() {
-            lines.push("store_tile(job, first, thread);".to_owned());
-            let store = function(STORE, lines);
-            return format!("const TILE_WORDS = {}u;\n{}\n{store}", self.stride(), include_str!("tile.wgsl"));
-        }
-        lines.insert(0, "let item = min(first + thread, job.items - 1u);".to_owned());
-        function(STORE, lines)
+        function("store(job: Render, item: u32, quad: mat4x3f)", lines)
     }
 }
 
