@@ -16,7 +16,8 @@ pub use self::place::{bytes_fetched_ahead, field_bytes, image_bytes, sample_name
 use self::{cells::Cells, place::Place};
 use crate::{
     Access, Error, Result, Sample, is_url, limits,
-    storage::{DiskCache, open_unchanged, read_range},
+    storage::{DiskCache, open_unchanged, read_with_header},
+    tar_header,
 };
 
 /// Make one per worker. Clones are cheap and share its caches.
@@ -108,9 +109,10 @@ impl Batch {
             Place::Inline(bytes) => Some(bytes),
             Place::Extent(extent) if !is_url(location) => {
                 let file = open_unchanged(&self.access, location, sample.file_size)?;
-                read_range(&file, extent.header(), buffer).map_err(|cause| Error::read(location, cause))?;
-                extent.check_header(location, buffer)?;
-                read_range(&file, extent.content, buffer).map_err(|cause| Error::read(location, cause))?;
+                let header = &mut [0; tar_header::SIZE as usize][..extent.header().count()];
+                read_with_header(&file, header, extent.content.clone(), buffer)
+                    .map_err(|cause| Error::read(location, cause))?;
+                extent.check_header(location, header).inspect_err(|_| buffer.clear())?;
                 return Ok(true);
             }
             Place::Extent(_) | Place::Cell(_) => {

@@ -4,12 +4,17 @@ mod disk_cache;
 mod remote;
 mod stores;
 
-use std::{fs::File, io, ops::Range, os::unix::fs::MetadataExt, sync::Arc};
+use std::{
+    fs::File,
+    io,
+    ops::Range,
+    os::{fd::AsRawFd, unix::fs::MetadataExt},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
 use object_store::ObjectMeta;
-use rustix::io::Errno;
 
 pub use self::stores::StoreOptions;
 pub(crate) use self::{disk_cache::DiskCache, remote::Remote, stores::Stores};
@@ -203,21 +208,40 @@ pub(crate) fn open_unchanged(access: &Access, location: &[u8], indexed: u64) -> 
 
 /// Replaces the content of `buffer` with a range of a file, without zeroing it first.
 pub(crate) fn read_range(file: &File, range: Range<u64>, buffer: &mut Vec<u8>) -> io::Result<()> {
+    read_with_header(file, &mut [], range, buffer)
+}
+
+/// Like [`read_range`], and fills `header` with the bytes just before the range, in the same system call.
+pub(crate) fn read_with_header(
+    file: &File,
+    mut header: &mut [u8],
+    range: Range<u64>,
+    buffer: &mut Vec<u8>,
+) -> io::Result<()> {
     let size = (range.end - range.start) as usize;
     buffer.clear();
     buffer.reserve(size);
-    while buffer.len() < size {
+    while !header.is_empty() || buffer.len() < size {
         let filled = buffer.len();
         let spare = &mut buffer.spare_capacity_mut()[..size - filled];
-        match rustix::io::pread(file, spare, range.start + filled as u64) {
-            Ok(([], _)) => return Err(io::ErrorKind::UnexpectedEof.into()),
-            Ok((read, _)) => {
-                let length = filled + read.len();
-                // SAFETY: `read` is the start of the spare capacity, which `pread` has initialised.
-                unsafe { buffer.set_len(length) }
+        let offset = range.start + filled as u64 - header.len() as u64;
+        let parts = [
+            libc::iovec { iov_base: header.as_mut_ptr().cast(), iov_len: header.len() },
+            libc::iovec { iov_base: spare.as_mut_ptr().cast(), iov_len: spare.len() },
+        ];
+        // SAFETY: both parts are slices that are borrowed mutably. The safe wrappers take only initialised ones.
+        match usize::try_from(unsafe { libc::preadv(file.as_raw_fd(), parts.as_ptr(), 2, offset as _) }) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(read) => {
+                let of_header = read.min(header.len());
+                header = &mut header[of_header..];
+                // SAFETY: the call has initialised that much of the spare capacity.
+                unsafe { buffer.set_len(filled + read - of_header) }
             }
-            Err(Errno::INTR) => {}
-            Err(cause) => return Err(cause.into()),
+            Err(_) => match io::Error::last_os_error() {
+                cause if cause.kind() == io::ErrorKind::Interrupted => {}
+                cause => return Err(cause),
+            },
         }
     }
     Ok(())
