@@ -110,6 +110,11 @@ def odd_tars():
     Path("grouped.json").write_text(json.dumps(grouped))
 
 
+def many_row_groups():
+    images = [bytes([row]) * 50_000 for row in range(120)]
+    write_parquet("groups.parquet", {"image": images}, row_group_size=1, use_dictionary=False)
+
+
 def odd_parquets():
     images = [b"one", None, b"three"]
     fields = {

@@ -9,7 +9,7 @@ use parquet::file::metadata::ParquetMetaData;
 use tokio::sync::{OnceCell, Semaphore};
 
 use crate::{
-    Result,
+    Result, Sample,
     parquet_file::{self, Column},
     recent::Recent,
     storage::Object,
@@ -35,6 +35,12 @@ impl Cells {
             columns: Shared::new(budget),
             loading: Semaphore::new(LOADING_MIB as usize),
         }
+    }
+
+    /// Keeps a column from being the next to go, and tells whether it is there or on its way.
+    pub fn touch(&self, sample: &Sample, group: u32, column: u32) -> bool {
+        let file = (sample.location.to_vec(), sample.file_size, sample.generation);
+        self.columns.0.lock().get(&(file, group, column)).is_some()
     }
 
     pub async fn column(&self, object: &Object, group: u32, column: u32) -> Result<Arc<Column>> {

@@ -61,6 +61,11 @@ pub(super) async fn fetch(
     }
 
     let files: Vec<_> = files.into_values().map(|needs| fetch_extents(reader, needs)).collect();
+    // A batch across two shuffle windows needs more than the cache holds. What is there goes first, or the new
+    // window would push it out, and it would in turn push out the new one.
+    let mut columns = Vec::from_iter(columns);
+    columns
+        .sort_by_cached_key(|((_, group, column), needs)| !reader.cells.touch(needs.sample, *group, *column));
     let columns: Vec<_> = columns
         .into_iter()
         .map(|((_, group, column), needs)| fetch_cells(reader, needs, (group, column), &taken))

@@ -1,8 +1,8 @@
-use std::fs;
+use std::{fs, time::Duration};
 
-use feedmill_dataset::{Access, Dataset};
+use feedmill_dataset::{Access, Dataset, Reader};
 
-use crate::support::*;
+use crate::support::{server::Server, *};
 
 #[tokio::test]
 async fn columns_give_images_labels_and_fields_or_a_clear_refusal() {
@@ -42,6 +42,24 @@ async fn columns_give_images_labels_and_fields_or_a_clear_refusal() {
         index_with(&Dataset { label_field: "img".into(), ..mapped }, &Access::unrestricted()).await,
         &["label_field"],
     );
+}
+
+#[tokio::test]
+async fn a_batch_across_two_windows_reads_no_row_group_again() {
+    let dir = written_by_python("many_row_groups");
+    let server = Server::start(dir.path()).await;
+    let access = remote_access(&[&server.url], &[], Duration::from_secs(600));
+    let all =
+        samples(&index_with(&dataset(format!("{}/groups.parquet", server.url)), &access).await.unwrap());
+    let window = |first| all.iter().skip(first).step_by(2).cloned().collect();
+    // Room for one window of 60 groups, and a quarter more.
+    let reader = Reader::new(access).with_parquet_cache(75 * 52_000);
+
+    read(&reader, window(0)).await.unwrap();
+    server.take_requests();
+    read(&reader, all.clone()).await.unwrap();
+    read(&reader, window(1)).await.unwrap();
+    assert_eq!(server.take_requests(), 60);
 }
 
 #[tokio::test]
