@@ -7,6 +7,7 @@ python examples/grpc_client.py 127.0.0.1:7700 examples/imagenet-val.json /data/i
 import argparse
 import tempfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -28,21 +29,30 @@ def message_classes() -> dict[str, Any]:
     return dict(message_factory.GetMessages(files))
 
 
-def batches(channel: grpc.Channel, **request: Any) -> Iterator[tuple[Any, dict[str, bytearray]]]:
-    """Each batch's header, which has the types and shapes, and the bytes of its tensors by name."""
+def batches(channel: grpc.Channel, **request: Any) -> Iterator[tuple[Any, dict[str, memoryview]]]:
+    """Each batch's header, which has the types and shapes, and the bytes of its tensors by name.
+
+    Fresh pages cost more than the copies into them, so each batch overwrites the one before.
+    """
+    # Once glibc has freed so large a block, it also keeps the messages' memory.
+    bytes(30 << 20)
     messages = message_classes()
     Request, Response = messages["feedmill.v1.RelayRequest"], messages["feedmill.v1.RelayResponse"]
     relay = channel.unary_stream(
         "/feedmill.v1.Coordinator/Relay", Request.SerializeToString, Response.FromString
     )
+    tensors: dict[str, bytearray] = defaultdict(bytearray)
     for response in relay(Request(**request)):
         if response.HasField("batch"):
-            header = response.batch
-            tensors = {tensor.name: bytearray() for tensor in header.tensors}
+            header, lengths = response.batch, {}
         elif response.HasField("chunk"):
-            tensors[response.chunk.tensor] += response.chunk.data
-            if response.chunk.ends_batch:
-                yield header, tensors
+            chunk, data = response.chunk, response.chunk.data
+            lengths[chunk.tensor] = end = chunk.offset + len(data)
+            if len(tensors[chunk.tensor]) < end:
+                tensors[chunk.tensor] = tensors[chunk.tensor] + bytes(2 * end)
+            memoryview(tensors[chunk.tensor])[chunk.offset : end] = data
+            if chunk.ends_batch:
+                yield header, {name: memoryview(tensors[name])[:end] for name, end in lengths.items()}
 
 
 def main() -> None:

@@ -10,11 +10,12 @@ use std::{
 
 use bytes::Bytes;
 use feedmill_client::{Batch, Form, Loader, Options, Prefetch, Tensor, Wait};
+use feedmill_pipeline::Layout;
 use feedmill_proto::{
     transport::CHUNK_BYTES,
     v1::{
-        BatchHeader, Chunk, DataType, Pipeline, RelayRequest, RelayResponse, RowShapes, TensorHeader,
-        relay_response::Part,
+        BatchHeader, Chunk, DataType, Pipeline, PixelTable, RelayRequest, RelayResponse, RowShapes,
+        TensorHeader, relay_response::Part,
     },
 };
 use tonic::Status;
@@ -42,7 +43,7 @@ pub(crate) async fn run(
         end_epoch: Some(start.epoch.saturating_add(request.epochs.max(1))),
         manifest_digest: Some(request.manifest_digest).filter(|digest| !digest.is_empty()),
         prefetch: PREFETCH,
-        ..client_options(&context, &replies)
+        ..client_options(&context, &replies, request.compact)
     };
 
     let mut loader = Loader::open(job, options).await?;
@@ -76,10 +77,10 @@ pub(crate) fn choose_pipeline(given: Option<Pipeline>, stored: &[u8]) -> Result<
 }
 
 /// Those of a client that works for a plain one.
-pub(crate) fn client_options(context: &Context, replies: &Replies<RelayResponse>) -> Options {
+pub(crate) fn client_options(context: &Context, replies: &Replies<RelayResponse>, compact: bool) -> Options {
     Options {
         security: context.security.clone(),
-        form: Form::Declared,
+        form: if compact { Form::Compact } else { Form::Declared },
         on_wait: Some(Arc::new(note_waits(replies.clone()))),
         ..Options::new(context.own.clone())
     }
@@ -102,6 +103,11 @@ pub(crate) async fn send_batch(batch: Batch, replies: &Replies<RelayResponse>) -
         dtype: DataType::from(tensor.dtype()).into(),
         shape: tensor.shape().into_iter().map(|length| length as u64).collect(),
         rows: tensor.varies().then(|| row_shapes(tensor)),
+        table: tensor.table().map(|(table, layout)| PixelTable {
+            dtype: DataType::from(table.dtype()).into(),
+            entries: Bytes::copy_from_slice(table.bytes()),
+            channel_axis: if layout == Layout::Chw { -3 } else { -1 },
+        }),
     });
     let header = BatchHeader { next: Some(next), ids, valid, tensors: headers.collect(), bad_samples };
     replies.send(response(Part::Batch(header))).await?;

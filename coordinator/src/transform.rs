@@ -23,7 +23,8 @@ pub(crate) async fn run(
     let pipeline = choose_pipeline(first.pipeline.take(), &std::mem::take(&mut first.stored_pipeline))?;
     let pipeline =
         pipeline.ok_or_else(|| Status::invalid_argument("the first request has no pipeline; give one"))?;
-    let transformer = Transformer::new(&pipeline, first.seed.take(), client_options(&context, &replies))?;
+    let options = client_options(&context, &replies, first.compact);
+    let transformer = Transformer::new(&pipeline, first.seed.take(), options)?;
 
     // One batch is prepared while the one before is sent. Flow control holds further requests back.
     let (prepared, mut batches) = mpsc::channel(1);

@@ -73,6 +73,25 @@ async fn the_relay_gives_a_batch_over_four_mebibytes_in_its_declared_type() {
 }
 
 #[tokio::test]
+async fn the_relays_compact_pixels_and_table_give_the_declared_bytes() {
+    let data = dataset(2);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let job = job_of_side(data.path(), 2, 224);
+    let request = RelayRequest { job: Some(job.clone()), compact: true, ..Default::default() };
+    let mut client = CoordinatorClient::new(plain(&cluster.coordinator.address).await);
+    let (header, tensors) = next_batch(&mut client.relay(request).await.unwrap().into_inner()).await;
+
+    let (images, labels) = (&header.tensors[0], &header.tensors[1]);
+    let table = images.table.as_ref().unwrap();
+    assert_eq!((images.dtype(), table.dtype(), table.channel_axis), (DataType::U8, DataType::F16, -3));
+    assert_eq!(labels.table, None);
+    let entries = table.entries.as_chunks::<2>().0;
+    let look_up = |(index, &pixel): (usize, &u8)| entries[index / (224 * 224) % 3 * 256 + usize::from(pixel)];
+    let looked_up: Vec<u8> = tensors["images"].iter().enumerate().flat_map(look_up).collect();
+    assert!(looked_up == cluster.open(job).await.next().await.unwrap().unwrap().tensors[0].to_declared());
+}
+
+#[tokio::test]
 async fn a_worker_gives_a_generated_client_the_bytes_that_our_client_looks_up() {
     let data = dataset(1);
     let cluster = Cluster::start(data.path(), 1).await;
