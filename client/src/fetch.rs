@@ -52,7 +52,7 @@ impl Fetcher {
     pub fn new(job: &Job, spec: &Spec, options: &Options) -> Self {
         let batch_size = spec.batch_size as usize;
         let window =
-            options.prefetch.batches(batch_size, batch_size * fixed_sample_bytes(&spec.plan, options.form));
+            options.prefetch.window(batch_size, batch_size * fixed_sample_bytes(&spec.plan, options.form));
         let usual = Usual { rows: batch_size, at_once: window + HELD_BATCHES };
         let pipeline = job.pipeline.as_ref().expect("a job with a spec has a pipeline");
         Self {

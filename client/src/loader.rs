@@ -222,6 +222,11 @@ impl Loader {
         self.position
     }
 
+    /// The most batches that it works ahead.
+    pub fn window(&self) -> usize {
+        self.fetcher.window
+    }
+
     /// How many batches this epoch still has.
     pub fn left_in_epoch(&self) -> u64 {
         self.left_in_epoch

@@ -60,22 +60,37 @@ pub enum Form {
 
 pub(crate) const LEAST_BATCHES: usize = 2;
 
-/// How far a loader works ahead of its caller: the smaller of the two bounds, and at least two batches.
+/// How far a loader works ahead of its caller: the smallest of the bounds, and at least two batches.
 #[derive(Debug, Clone, Copy)]
 pub struct Prefetch {
     pub samples: usize,
+    /// Each batch on its way has a call and buffers of its own, however small it is.
+    pub batches: usize,
     pub bytes: usize,
 }
 
 impl Default for Prefetch {
     /// Enough for a GPU to work on large submissions while others are read and sent.
     fn default() -> Self {
-        Self { samples: 5120, bytes: 1 << 30 }
+        Self { samples: 5120, batches: 256, bytes: 1 << 30 }
     }
 }
 
 impl Prefetch {
-    pub(crate) fn batches(self, batch_size: usize, batch_bytes: usize) -> usize {
-        self.samples.div_ceil(batch_size).min(self.bytes / batch_bytes.max(1)).max(LEAST_BATCHES)
+    pub(crate) fn window(self, batch_size: usize, batch_bytes: usize) -> usize {
+        let fitting = self.bytes / batch_bytes.max(1);
+        self.samples.div_ceil(batch_size).min(self.batches).min(fitting).max(LEAST_BATCHES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_bound_sets_the_window() {
+        let window = |rows| Prefetch::default().window(rows, rows * 150_528);
+        assert_eq!([1, 32, 256, 8192].map(window), [256, 160, 20, 2]);
+        assert_eq!(Prefetch::default().window(256, 256 << 20), 4);
     }
 }

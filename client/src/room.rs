@@ -38,7 +38,7 @@ impl Room {
 
     /// How many batches are likely to fit.
     pub fn window(&self) -> usize {
-        self.prefetch.batches(self.batch_size, self.state.lock().largest_recent.unwrap_or(usize::MAX))
+        self.prefetch.window(self.batch_size, self.state.lock().largest_recent.unwrap_or(usize::MAX))
     }
 }
 
@@ -76,7 +76,7 @@ mod tests {
     #[test]
     fn batches_that_grow_wait_for_room_except_the_next_two() {
         let (taken, receiver) = watch::channel(0);
-        let room = Room::new(Prefetch { samples: 64, bytes: 100 }, 1, receiver);
+        let room = Room::new(Prefetch { samples: 64, batches: 64, bytes: 100 }, 1, receiver);
         let claim = |batch| Claim { room: &room, batch };
         assert_eq!(room.window(), 2);
         assert!(claim(5).try_take(10));

@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// One stream carries far less than a worker makes, so a short queue keeps it full.
-const PREFETCH: Prefetch = Prefetch { samples: 1024, bytes: 512 << 20 };
+const PREFETCH: Prefetch = Prefetch { samples: 1024, batches: 256, bytes: 512 << 20 };
 const SECONDS_BETWEEN_NOTES: u64 = 5;
 
 pub(crate) async fn run(

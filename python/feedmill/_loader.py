@@ -66,7 +66,8 @@ class Loader(Generic[_Yielded]):
         coordinator: The cluster's HOST:PORT, by default FEEDMILL_COORDINATOR. Commas
             separate several. Without any, a coordinator and a worker run inside this process.
         security: The cluster's token and TLS settings, by default from FEEDMILL_* variables.
-        prefetch: How many batches to work ahead, by default about 5,000 samples' worth.
+        prefetch: How many batches to work ahead, by default about 5,000 samples' worth,
+            and at most 256.
         timeout: Seconds without progress after which a wait fails, by default 600.
     """
 

@@ -12,7 +12,7 @@ use feedmill::Cluster;
 use feedmill_client::Options;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use tokio::runtime::Runtime;
+use tokio::{runtime::Runtime, task::JoinSet};
 
 use crate::{error::ClusterError, settings::RunSettings};
 
@@ -29,6 +29,20 @@ pub(crate) struct Host {
     /// Fields drop in order. With all tasks gone, the cluster has the last engine, and joins its threads here.
     pub threads: Threads,
     cluster: Cluster,
+    _last: ReturnsMemory,
+}
+
+/// mimalloc hands freed pages back to the system during later allocations, and after the last host none come.
+struct ReturnsMemory;
+
+impl Drop for ReturnsMemory {
+    fn drop(&mut self) {
+        // SAFETY: this is its signature in `mimalloc.h`, and any thread may call it at any time.
+        unsafe extern "C" {
+            safe fn mi_collect(force: bool);
+        }
+        mi_collect(true);
+    }
 }
 
 impl Host {
@@ -47,7 +61,7 @@ impl Host {
         let adapter = (coordinator.is_none() && is_open && has_gpu()).then(|| format!("--adapter={gpu}"));
         let cluster = threads.wait(Cluster::start(flags.iter().cloned().chain(adapter)), || Ok(()))?;
         let cluster = cluster.map_err(|error| ClusterError::new_err(format!("{error:#}")))?;
-        let host = Arc::new(Self { threads, cluster });
+        let host = Arc::new(Self { threads, cluster, _last: ReturnsMemory });
         HOSTS.lock().insert(flags, Arc::downgrade(&host));
         Ok(host)
     }
@@ -77,6 +91,18 @@ impl Threads {
             Python::attach(|py| py.check_signals())?;
             go_on()?;
         }
+    }
+
+    /// Like [`Self::wait`], but on the runtime's threads, beside the connections. So the caller is woken once, and
+    /// not for each frame.
+    pub fn delegate<T: Send + 'static>(
+        &self,
+        future: impl Future<Output = T> + Send + 'static,
+        go_on: impl Fn() -> PyResult<()>,
+    ) -> PyResult<T> {
+        let mut task = JoinSet::new();
+        task.spawn_on(future, self.0.as_ref().expect("it is not dropped").handle());
+        Ok(self.wait(task.join_all(), go_on)?.remove(0))
     }
 }
 

@@ -62,11 +62,11 @@ impl Loader {
     fn open(py: Python<'_>, job: JobSettings, run: RunSettings) -> PyResult<Self> {
         let job = job.into_job()?;
         // What is wrong with the job is found before a device is opened.
-        let batch_size = Spec::new(&job).map_err(raise)?.batch_size;
+        Spec::new(&job).map_err(raise)?;
         refuse_forked()?;
         py.detach(|| {
             let host = Host::shared(&run)?;
-            let opening = feedmill_client::Loader::open(job, run.over(host.options(), batch_size)?);
+            let opening = feedmill_client::Loader::open(job, run.over(host.options())?);
             let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;
             let open = ReentrantMutex::new(RefCell::new(Some(Open { client, host })));
             Ok(Self { open: ParentOnly::new(open), closed: AtomicBool::new(false) })

@@ -98,7 +98,7 @@ pub(crate) struct RunSettings {
 
 impl RunSettings {
     /// Applies them to the `options` of a cluster.
-    pub fn over(self, options: Options, batch_size: u32) -> PyResult<Options> {
+    pub fn over(self, options: Options) -> PyResult<Options> {
         let timeout = match self.timeout {
             None => options.timeout,
             Some(seconds) if seconds > 0.0 => Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX),
@@ -107,7 +107,8 @@ impl RunSettings {
             }
         };
         let prefetch = self.prefetch.map_or(options.prefetch, |batches| Prefetch {
-            samples: batches.saturating_mul(batch_size as usize),
+            samples: usize::MAX,
+            batches,
             bytes: usize::MAX,
         });
         Ok(Options {

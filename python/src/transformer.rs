@@ -22,7 +22,7 @@ pub(crate) struct Transformer {
 }
 
 struct Open {
-    client: feedmill_client::Transformer,
+    client: Arc<feedmill_client::Transformer>,
     host: Arc<Host>,
 }
 
@@ -33,9 +33,9 @@ impl Transformer {
         refuse_forked()?;
         py.detach(|| {
             let host = Host::shared(&run)?;
-            let options = run.over(host.options(), 1)?;
+            let options = run.over(host.options())?;
             let opening = async { feedmill_client::Transformer::new(&pipeline.stored, seed, options) };
-            let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;
+            let client = Arc::new(host.threads.wait(opening, || Ok(()))?.map_err(raise)?);
             Ok(Self { open: ParentOnly::new(Mutex::new(Some(Arc::new(Open { client, host })))) })
         })
     }
@@ -57,7 +57,9 @@ impl Transformer {
         };
         let batch = py.detach(|| {
             let Open { client, host } = &*self.current()?;
-            host.threads.wait(client.transform(images), || self.current().map(drop))?.map_err(raise)
+            let client = client.clone();
+            let call = async move { client.transform(images).await };
+            host.threads.delegate(call, || self.current().map(drop))?.map_err(raise)
         })?;
         if !skip && !batch.bad_samples.is_empty() {
             return Err(raise(Error::BadSamples(batch.bad_samples)));

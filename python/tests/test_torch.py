@@ -1,6 +1,7 @@
 """Torch tensors. Each test of the upload runs on CUDA, and on the CPU with stand-ins for streams and events."""
 
 import time
+import weakref
 from contextlib import nullcontext
 from itertools import islice
 from types import SimpleNamespace
@@ -154,6 +155,33 @@ def test_pinned_memory_is_reused_only_after_its_copy_has_finished(open_loader, d
     assert len(copies) < 30
     loader.close()
     assert all(event.is_done for event in copies.values())
+
+
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize("sends", [False, True])
+def test_closing_frees_all_pinned_memory(open_loader, data, device, monkeypatch, sends):
+    pinned = []
+
+    def watched(length, **options):
+        pinned.append(weakref.ref(memory := unpinned(length, **options)))
+        return memory
+
+    monkeypatch.setattr(to_torch.torch, "empty", watched)
+    other = open_loader()
+    if sends:
+        with feedmill.Transformer(small_pipeline(), device=device) as source:
+            source(next(data.glob("*/*.jpg")).read_bytes())
+    else:
+        with open_loader(device=device, prefetch=4) as source:
+            wait_until_ready(source)
+            next(iter(source))
+    # Cancelled fetches end on other threads, and the next call into the package drops what they held.
+    deadline = time.monotonic() + 60
+    while any(memory() is not None for memory in pinned):
+        assert time.monotonic() < deadline
+        other.stats()
+        time.sleep(0.01)
+    assert pinned
 
 
 @needs_cuda
