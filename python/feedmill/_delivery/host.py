@@ -56,7 +56,7 @@ class Delivery:
         batch = Batch(
             {tensor.name: self._deliver(tensor, received) for tensor in received.tensors},
             self.array(np.frombuffer(received.ids, np.int64)),
-            self.array(np.frombuffer(received.valid, np.bool_)),
+            self.flags(received.valid),
             received.skipped,
         )
         return lambda: batch
@@ -76,6 +76,9 @@ class Delivery:
 
     def array(self, array: Any) -> Any:
         return array
+
+    def flags(self, valid: bytearray) -> Any:
+        return self.array(np.frombuffer(valid, np.bool_))
 
     def close(self) -> None:
         """Waits until the device has read all the memory that it was given."""

@@ -29,7 +29,8 @@ def delivery_for(device: Any) -> Delivery:
 
 
 def _typed(data: torch.Tensor, tensor: _native.Tensor) -> torch.Tensor:
-    return data.view(getattr(torch, long_name(tensor.dtype))).view(tensor.shape)
+    dtype = tensor.dtype
+    return (data if dtype == "u8" else data.view(getattr(torch, long_name(dtype)))).view(tensor.shape)
 
 
 class TorchDelivery(Delivery):
@@ -85,8 +86,13 @@ class Uploader(Delivery):
     def array(self, array: Any) -> torch.Tensor:
         return torch.from_numpy(array).pin_memory().to(self._device, non_blocking=True)
 
+    def flags(self, valid: bytearray) -> torch.Tensor | None:
+        """Nearly always all are true. Filling those in at the hand-over costs less than an upload."""
+        return super().flags(valid) if 0 in valid else None
+
     def output(self, tensor: _native.Tensor) -> torch.Tensor:
-        pinned = tensor.owner[: tensor.nbytes]
+        owner, length = tensor.owner, tensor.nbytes
+        pinned = owner if owner.numel() == length else owner[:length]
         return _typed(pinned.to(self._device, non_blocking=True, copy=True), tensor)
 
     def _hand_over(self, batch: Batch, copied: Any) -> Batch:
@@ -95,6 +101,8 @@ class Uploader(Delivery):
         for output in (*batch, batch.ids, batch.valid):
             for tensor in filter(torch.is_tensor, output if isinstance(output, list) else [output]):
                 tensor.record_stream(stream)
+        if batch.valid is None:
+            batch.valid = torch.ones(batch.ids.shape, dtype=torch.bool, device=self._device)
         for name, table in self._tables.items():
             batch.tensors[name] = table.apply(batch.tensors[name])
         looked_up = torch.cuda.Event(blocking=True)
@@ -104,8 +112,10 @@ class Uploader(Delivery):
 
     def _retire(self, most: int) -> None:
         queue = self._unfinished
-        while queue and (len(queue) > most or queue[0][0].query()):
+        while len(queue) > most:
             queue[0][0].synchronize()
+            queue.popleft()
+        while queue and queue[0][0].query():
             queue.popleft()
 
     def close(self) -> None:
