@@ -22,9 +22,9 @@ def consume(trial: Trial, batches: Batches, in_torch: bool = False, stride: int 
         if trial.row.trains:
             return train(trial, batches)
         synchronize = finisher(trial.device) if in_torch else lambda: None
-        prefetch = trial.prefetch * trial.row.ranks if trial.row.is_ours and trial.row.way != "push" else 0
+        window = trial.window * trial.row.ranks if trial.row.way in ("numpy", "device") else 0
         sizes = (len(batch[0]) for batch in batches)
-        return measure(sizes, trial.seconds, trial.runs, synchronize, stride, prefetch)
+        return measure(sizes, trial.seconds, trial.runs, synchronize, stride, window)
 
 
 def finisher(device: str) -> Callable[[], None]:

@@ -17,6 +17,9 @@ RUNS = 3
 SECONDS = 10.0
 WARM_UP_SECONDS = 1.0
 START_SECONDS = 60
+# The most that a run is lengthened by, so that it ends with a whole window: this, or so many times its length.
+OVERTIME_SECONDS = 3.0
+OVERTIME_FACTOR = 4
 
 Result = dict[str, Any]
 """A measurement, with the keys of `feedmill bench --json`."""
@@ -73,6 +76,7 @@ def cluster(
     """A coordinator, and a worker that keeps no batch for reuse."""
     with server([*program, "coordinator"], data, variables) as coordinator:
         command = [*program, "worker", "--batch-cache=0", "--coordinator", coordinator.address]
+        command += ["--metrics-listen=127.0.0.1:0"]
         with server(command, data, variables) as worker:
             yield Cluster(coordinator, worker)
 
@@ -83,37 +87,36 @@ def measure(
     runs: int,
     synchronize: Callable[[], None] = lambda: None,
     stride: int = 1,
-    prefetch: int = 0,
+    window: int = 0,
 ) -> Result:
     """Times an endless iterable that takes a batch at each step and yields its number of images.
 
     Its first step should open the loader. Where batches come in bursts of `stride`, runs are whole bursts.
-    So do the `prefetch` images that a loader asks for at its start, which the warm-up therefore takes.
+    A loader that works `window` batches ahead may deliver those in one burst too. So the warm-up takes the
+    first window, and a run goes on to a whole number of them, within its overtime.
     """
-    batches, waits, taken = iter(batch_sizes), [], 0
+    batches = iter(batch_sizes)
+    waits: list[float] = []
+    overtime = min(OVERTIME_SECONDS, OVERTIME_FACTOR * seconds)
 
-    def run(duration: float) -> float:
-        nonlocal taken
-        images, started = 0, time.perf_counter()
-        while time.perf_counter() - started < duration:
+    def run(duration: float, is_whole: Callable[[int], bool]) -> float:
+        images, before, started = 0, len(waits), time.perf_counter()
+        while time.perf_counter() - started < duration + (0 if is_whole(len(waits) - before) else overtime):
             for _ in range(stride):
                 asked = time.perf_counter()
                 images += next(batches)
                 waits.append(time.perf_counter() - asked)
         synchronize()
-        taken += images
         return images / (time.perf_counter() - started)
 
     opened = time.perf_counter()
     next(batches)
     synchronize()
     first_batch = time.perf_counter() - opened
-    run(min(seconds / 3, WARM_UP_SECONDS))
-    while taken < prefetch and time.perf_counter() < opened + first_batch + 2 * seconds:
-        run(0.01)
+    run(min(seconds / 3, WARM_UP_SECONDS), lambda taken: taken >= window)
     waits.clear()
     started_at = time.time()
-    rates = [run(seconds) for _ in range(runs)]
+    rates = [run(seconds, lambda taken: taken % max(window, 1) == 0) for _ in range(runs)]
     ended_at = time.time()
     waits.sort()
     return {

@@ -15,7 +15,7 @@ from rows import Row, Trial
 # What each kind of process imports at its start. Rows share one only if they need the same libraries,
 # which count as their memory.
 IMPORTS = {
-    "plain": ["interfaces", "feedmill", "grpc"],
+    "plain": ["interfaces", "feedmill", "plain_grpc"],
     "torch": ["interfaces", "feedmill", "torch"],
     "torchvision": ["torch_peers"],
     "dali": ["dali_peers"],
@@ -26,7 +26,8 @@ WAYS = {
     "cli": ("interfaces", "plain", "Feedmill"),
     "engine": ("interfaces", "plain", "Feedmill"),
     "numpy": ("interfaces", "plain", "Feedmill"),
-    "relay": ("interfaces", "plain", "Feedmill"),
+    "relay": ("plain_grpc", "plain", "Feedmill"),
+    "relay-compact": ("plain_grpc", "plain", "Feedmill"),
     "device": ("interfaces", "torch", "Feedmill"),
     "push": ("interfaces", "torch", "Feedmill"),
     "data-loader": ("torch_peers", "torchvision", "DataLoader"),

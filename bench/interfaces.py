@@ -1,4 +1,4 @@
-"""Feedmill through each of its interfaces."""
+"""Feedmill through each of its own clients."""
 
 import itertools
 import json
@@ -7,9 +7,8 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,6 @@ from rows import DEFAULT_PREFETCH, Trial
 
 TIMEOUT_SECONDS = 60
 CALLS_IN_FLIGHT = 8
-# The numbers of feedmill.v1.DataType.
-RELAYED_TYPES = {1: "u1", 2: "<i8", 3: "<f2", 4: "<f4"}
 
 
 def cli(trial: Trial) -> Result:
@@ -29,7 +26,7 @@ def cli(trial: Trial) -> Result:
     command += [f"--seconds={trial.seconds}", f"--runs={trial.runs}"]
     command += [] if trial.prefetch == DEFAULT_PREFETCH else [f"--prefetch={trial.prefetch}"]
     result: Result = json.loads(output_of(command if trial.row.checks else [*command, "--no-check"]))
-    return {**result, "ended_at": result["started_at"] + trial.seconds * trial.runs}
+    return result
 
 
 def engine(trial: Trial) -> Result:
@@ -57,9 +54,7 @@ def open_loader(trial: Trial, device: str | None, rank: int = 0) -> Any:
         drop_last=True,
         rank=rank,
         world_size=trial.row.ranks,
-        prefetch=None
-        if trial.prefetch == DEFAULT_PREFETCH
-        else max(trial.prefetch // trial.row.batch_size, 1),
+        prefetch=None if trial.prefetch == DEFAULT_PREFETCH else trial.window,
         coordinator=trial.coordinator,
         timeout=TIMEOUT_SECONDS,
     )
@@ -117,53 +112,3 @@ def push(trial: Trial) -> Result:
                     yield calls.popleft().result()
 
     return consume(trial, batches(), in_torch=not is_single)
-
-
-def relay(trial: Trial) -> Result:
-    import grpc
-
-    def batches() -> Batches:
-        messages = reflected_messages(channel, "feedmill.v1.Coordinator")
-        Request, Response = messages["feedmill.v1.RelayRequest"], messages["feedmill.v1.RelayResponse"]
-        call = channel.unary_stream(
-            "/feedmill.v1.Coordinator/Relay", Request.SerializeToString, Response.FromString
-        )
-        job = {"dataset": {"location": trial.data}, "batch_size": trial.row.batch_size}
-        for response in call(
-            Request(stored_pipeline=Path(trial.pipeline).read_bytes(), job=job, epochs=1 << 20)
-        ):
-            if response.HasField("batch"):
-                headers = response.batch.tensors
-                tensors = {each.name: np.empty(each.shape, RELAYED_TYPES[each.dtype]) for each in headers}
-            elif response.HasField("chunk"):
-                chunk, data = response.chunk, response.chunk.data
-                flat = tensors[chunk.tensor].reshape(-1).view(np.uint8).data
-                flat[chunk.offset : chunk.offset + len(data)] = data
-                if chunk.ends_batch:
-                    yield tuple(tensors.values())
-
-    with closing(grpc.insecure_channel(trial.coordinator, [("grpc.enable_http_proxy", 0)])) as channel:
-        return consume(trial, batches())
-
-
-def reflected_messages(channel: Any, service: str) -> dict[str, Any]:
-    """Asks the server for its message classes, which needs neither protoc nor generated code."""
-    from google.protobuf import descriptor_pb2, empty_pb2, message_factory, unknown_fields
-
-    def field(message: bytes, number: int) -> list[bytes]:
-        fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
-        return [each.data for each in fields if each.field_number == number]
-
-    def fetch(number: int, name: str) -> None:
-        """The request's field 3 names a file, and 4 a symbol. The answer's field 4 lists descriptors."""
-        (answer,) = ask(iter([bytes([number << 3 | 2, len(name)]) + name.encode()]))
-        file = descriptor_pb2.FileDescriptorProto.FromString(field(field(answer, 4)[0], 1)[0])
-        files[file.name] = file
-        for dependency in file.dependency:
-            if dependency not in files:
-                fetch(3, dependency)
-
-    ask = channel.stream_stream("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo")
-    files: dict[str, Any] = {}
-    fetch(4, service)
-    return dict(message_factory.GetMessages(list(files.values())))

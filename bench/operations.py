@@ -24,10 +24,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
-from urllib.request import ProxyHandler, build_opener
 
 from harness import REPOSITORY, RUNS, SECONDS, Server, cluster, server
 from inputs import FILES, copy_photos
+from stages import counters
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,6 @@ def stalls(bench: Bench) -> None:
         print(f"longest wait with {name}: {waits} s", flush=True)
 
 
-def engine_samples(metrics: str) -> float:
-    with build_opener(ProxyHandler({})).open(f"http://{metrics}/metrics") as page:
-        return float(page.read().split(b'feedmill_worker_samples_total{source="engine"} ')[1].split()[0])
-
-
 def sweep(bench: Bench, epochs: int) -> None:
     work = []
     for jobs in (1, 4):
@@ -120,7 +115,7 @@ def sweep(bench: Bench, epochs: int) -> None:
                 bench.client("run", fleet.coordinators, f"--epochs={epochs}") for _ in range(jobs)
             ]:
                 output(client)
-            work.append(sum(engine_samples(worker.metrics) for worker in fleet.workers))
+            work.append(sum(counters(worker.metrics)["samples"]["engine"] for worker in fleet.workers))
     print(
         f"one job: {work[0]:,.0f} samples in the engines; four: {work[1]:,.0f}, or {work[1] / work[0]:.2f}x"
     )

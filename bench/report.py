@@ -15,6 +15,7 @@ from rows import TARGETS, Target
 
 Rows = dict[str, Result]
 RATE = "samples_per_second"
+ENGINE_STEPS = ["read", "parse", "stage", "device"]
 LABELS, BARS, FIGURES, LINE = 250, 360, 260, 22
 
 
@@ -61,6 +62,21 @@ def verdict(target: Target, rows: Rows) -> list[str]:
     return [target.title, goal, f"{value:.3g}", "met" if is_met else "**missed**"]
 
 
+def stages(name: str, row: Result) -> list[str]:
+    def listed(times: Iterable[tuple[str, float]], digits: int) -> str:
+        return ", ".join(f"{stage} {time:,.{digits}f}" for stage, time in times)
+
+    times = row["microseconds_per_image"]
+    kernels = [(stage.removeprefix("device: "), time) for stage, time in times.items() if "device: " in stage]
+    return [
+        f"`{name}`",
+        *(f"{times.get(step, 0):,.1f}" for step in ENGINE_STEPS),
+        listed(sorted(kernels, key=lambda kernel: -kernel[1]), 1),
+        f"{row['images_per_submission']:,.0f}",
+        listed(row["milliseconds_per_order"].items(), 2),
+    ]
+
+
 def markdown(results: Result) -> str:
     rows: Rows = results["rows"]
     head = [
@@ -76,9 +92,12 @@ def markdown(results: Result) -> str:
     measured = [figures(name, row, rows) for name, row in rows.items() if RATE in row]
     targets = [verdict(target, rows) for target in TARGETS if target.row in rows]
     missing = [[f"`{name}`", row["error"][:300]] for name, row in rows.items() if "error" in row]
+    profiles = [stages(name, row) for name, row in rows.items() if "microseconds_per_image" in row]
+    steps = [f"{step.capitalize()}, µs/image" for step in ENGINE_STEPS]
     tables = [
         ([*head, "99% of waits, ms"], measured),
         (["Target", "Goal", "Measured", "Verdict"], targets),
+        (["Row", *steps, "Of the device's", "Images per submission", "An order, ms"], profiles),
         (["Row", "Why it has no figures"], missing),
     ]
     return "\n".join(table(head, lines) for head, lines in tables if lines)

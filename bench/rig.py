@@ -8,10 +8,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from harness import Cluster, Result, cluster
+from harness import OVERTIME_SECONDS, Cluster, Result, cluster
 from hosts import Host, kind_for
 from object_store import HOST, KEYS, Seaweed, delaying_proxy, seaweed
 from rows import Row, Trial
+from stages import counters, profile
 from usage import watch
 
 IMPORT_SECONDS = 120
@@ -66,17 +67,23 @@ class Rig(ExitStack):
             trial = replace(trial, data=f"s3://{BUCKET}/{row.data}")
         self.start_hosts([kind])
         host = self._hosts[kind]
-        sides = {"client": [host.pid]}
+        sides, metrics = {"client": [host.pid]}, ""
         if row.is_ours and row.way != "engine":
             servers = self._cluster_for(trial, variables, own)
             trial = replace(trial, coordinator=servers.address)
             sides |= {"coordinator": [servers.coordinator.pid], "worker": [servers.worker.pid]}
+            metrics = servers.worker.metrics
 
-        patience = trial.seconds * trial.runs + self._args.patience * (TRAINER_PATIENCE if row.trains else 1)
+        patience = (trial.seconds + OVERTIME_SECONDS) * trial.runs + self._args.patience * (
+            TRAINER_PATIENCE if row.trains else 1
+        )
         try:
             host.wait_until_ready(min(IMPORT_SECONDS, self._left()))
+            before = counters(metrics) if metrics else {}
             with watch(sides) as usage:
                 result = host.run(trial, variables, min(patience, self._left()))
+            if metrics and "error" not in result:
+                result |= profile(before, counters(metrics))
         except OSError:
             self._hosts.pop(kind).stop()
             if row.is_ours:

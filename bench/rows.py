@@ -9,6 +9,7 @@ MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 SIZE = 224
 DEFAULT_PREFETCH = 5120
+DEFAULT_PREFETCH_BATCHES = 256
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,11 @@ class Trial:
     coordinator: str
     dali: DaliSetting
 
+    @property
+    def window(self) -> int:
+        """The batches that each of Feedmill's loaders works ahead, unless their bytes bound it."""
+        return min(max(self.prefetch // self.row.batch_size, 2), DEFAULT_PREFETCH_BATCHES)
+
 
 DALI_SWEEP = [
     DaliSetting(threads, load) for threads in dict.fromkeys((8, 4, CORES)) for load in (0.8, 0.65, 0.9, 1.0)
@@ -103,6 +109,8 @@ ROWS = [
     *beside("no-gpu", "No GPU, u8", "numpy", ["data-loader"], recipe="train-u8", cluster="no-gpu", stretch=4),
     *beside("numpy", "Python, NumPy, f16", "numpy", ["dali-to-host"]),
     Row("relay", "Relay, plain grpcio, f16", "relay", peers=("numpy.dali-to-host",)),
+    Row("relay-u8", "Relay, u8 with its table", "relay-compact", peers=("numpy.dali-to-host",)),
+    Row("relay-ranks", "Relay, f16, four processes", "relay", ranks=4, peers=("numpy.dali-to-host",)),
     *beside("push", "Pushed batches", "push", ["dali-push"]),
     *beside("batch-1", "Batch 1", "device", ["dali"], batch_size=1),
     *beside("batch-1024", "Batch 1,024", "device", ["dali"], batch_size=1024),

@@ -20,6 +20,9 @@ use crate::{
 
 /// Long enough to compile the kernels, fill the prefetch and reach a steady state.
 const WARM_UP: Duration = Duration::from_secs(1);
+/// The most that a run is lengthened by, so that it ends with a whole window: this, or so many times its length.
+const OVERTIME: Duration = Duration::from_secs(3);
+const OVERTIME_FACTOR: u32 = 4;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -73,6 +76,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         runs.push(timed(&mut loader, args.seconds).await?);
         bar.inc(1);
     }
+    let ended_at = SystemTime::UNIX_EPOCH.elapsed()?;
     let stages = engine_stats().zip(before).map(|(after, before)| after.since(&before));
     let latency = latency(&client_before, &loader.stats());
     drop((bar, loader, cluster));
@@ -96,6 +100,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
             "received": received, "batches_checked": checked, "longest_wait_seconds": longest_wait.as_secs_f64(),
             "median_wait_seconds": median_wait.as_secs_f64(), "p99_wait_seconds": p99_wait.as_secs_f64(),
             "first_batch_seconds": first_batch.as_secs_f64(), "started_at": started_at.as_secs_f64(),
+            "ended_at": ended_at.as_secs_f64(),
         });
         return Ok(writeln!(stdout, "{result}")?);
     }
@@ -115,16 +120,18 @@ pub(crate) fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     seconds.filter(|seconds| !seconds.is_zero()).ok_or("give a number of seconds above 0")
 }
 
-/// Takes batches, from epoch to epoch, until one arrives after `duration`.
+/// Takes batches, from epoch to epoch, for at least `duration`. They can come in bursts of a prefetch window,
+/// so it goes on to a whole number of windows.
 async fn timed(loader: &mut Loader, duration: Duration) -> anyhow::Result<Run> {
     let (started, before) = (Instant::now(), loader.stats());
-    let mut waits = Vec::new();
+    let (mut waits, window) = (Vec::new(), loader.window());
+    let longest = duration.saturating_add(OVERTIME.min(duration.saturating_mul(OVERTIME_FACTOR)));
     loop {
         let (position, asked) = (loader.position(), Instant::now());
         let batch = loader.next().await?;
         waits.extend(batch.is_some().then(|| asked.elapsed()));
         if let Some(batch) = batch
-            && started.elapsed() >= duration
+            && started.elapsed() >= if waits.len() % window == 0 { duration } else { longest }
         {
             let (seconds, after) = (started.elapsed().as_secs_f64(), loader.stats());
             return Ok(Run {

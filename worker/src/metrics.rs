@@ -50,6 +50,17 @@ pub(crate) fn read(service: &Service, scrape: &mut Scrape) -> fmt::Result {
     let steps = host.into_iter().chain([("device", stats.device_time.values().sum())]);
     let steps: Vec<_> = steps.map(|(step, time)| (step, time.as_secs_f64())).collect();
     scrape.counters("feedmill_worker_engine_seconds", "Time of the engine in each step.", "step", &steps)?;
+    let stages: Vec<_> =
+        stats.device_time.iter().map(|(stage, time)| (stage.as_str(), time.as_secs_f64())).collect();
+    scrape.counters(
+        "feedmill_worker_device_seconds",
+        "Time of the device in each stage.",
+        "stage",
+        &stages,
+    )?;
+    let decodes = [("shader", stats.shader_decodes as f64), ("host", stats.host_decodes as f64)];
+    scrape.counters("feedmill_worker_decodes", "Images decoded.", "decoder", &decodes)?;
+    scrape.counter("feedmill_worker_submissions", "Submissions to the device.", stats.submissions as f64)?;
 
     let pools = |output: u64, cache: u64| [("output", output as f64), ("batch_cache", cache as f64)];
     let used = pools(service.admission.bytes_in_use(), service.cache.bytes());
