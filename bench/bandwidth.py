@@ -25,8 +25,8 @@ def copy_bytes_per_second() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("program", help="the engine's bandwidth example")
-    lines = subprocess.check_output([parser.parse_args().program]).splitlines()
-    copy = copy_bytes_per_second()
+    program, copy = parser.parse_args().program, copy_bytes_per_second()
+    lines = subprocess.check_output([program]).splitlines()
     print(f"copy: {copy / 1e12:.2f} TB/s")
     for row in map(json.loads, lines):
         rate, formats = row["bytes_per_second"], " ".join([*row["from"], "to", *row["to"]])

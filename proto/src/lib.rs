@@ -1,5 +1,6 @@
 //! Feedmill's wire contract, and what its servers and clients share: transport, security and telemetry.
 
+mod connector;
 pub mod coordinators;
 pub mod frames;
 pub mod monitor;

@@ -16,6 +16,7 @@ use tonic::{
 };
 
 use crate::{
+    connector::connector,
     monitor::Monitor,
     security::{Pass, Security, SecurityError},
     v1::coordinator_client::CoordinatorClient,
@@ -103,14 +104,13 @@ impl Address {
         let (endpoint, pass) = security.reach(self);
         let channel = endpoint
             .connect_timeout(CONNECT_TIMEOUT)
-            .tcp_nodelay(true)
             .max_frame_size(FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(CONNECTION_WINDOW)
             .http2_keep_alive_interval(interval)
             .keep_alive_timeout(timeout)
             .http2_max_concurrent_reset_streams(CANCELLED_STREAMS)
-            .connect_lazy();
+            .connect_with_connector_lazy(connector());
         InterceptedService::new(channel, pass)
     }
 

@@ -14,9 +14,6 @@ use crate::{EngineError, EngineOptions, Stats};
 /// A device that has work and finishes none for this long has failed.
 const HUNG_AFTER: Duration = Duration::from_secs(60);
 
-/// A buffer of another size may be given small pages.
-const LARGE_PAGE: u64 = 2 << 20;
-
 pub(super) struct Device {
     pub adapter: AdapterSummary,
     pub wgpu: wgpu::Device,
@@ -76,7 +73,7 @@ impl Device {
                 label: None,
                 entries: &entries,
             }),
-            heap_limit: heap_limit / LARGE_PAGE * LARGE_PAGE,
+            heap_limit: heap_limit / 4096 * 4096,
             buffers: Arc::new(Pool::new(device.clone(), idle_bytes)),
             wgpu: device,
             queue,

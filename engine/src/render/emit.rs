@@ -15,7 +15,7 @@ use crate::gpu::{Source, Wgsl};
 
 pub(super) const THREADS: u32 = 256;
 /// What a thread of a plain copy loads before it waits. With less, too few requests are in flight to fill the bus.
-const BYTES_IN_FLIGHT: u64 = 32;
+const BYTES_IN_FLIGHT: u64 = 24;
 /// With more routines than this, copies of them for further quads would cost more to compile than they save.
 const FEW_ROUTINES: usize = 4;
 
@@ -103,6 +103,7 @@ impl Variant {
                     .code(format!("const SPREAD = {};", target == Storage::WORDS))
                     .code(format!("const IN_ONE_ROW = {};", reading == Reading::CopyRows))
                     .code(format!("const MIRRORS_APART = {};", matches!(calls, Calls::One(_))))
+                    .code(format!("const STORES_TOGETHER = {};", target.stores_together()))
                     .code(include_str!("render.wgsl"))
                     .code(source.loader("source"))
                     .code(reader(reading, source, routines));
@@ -246,10 +247,7 @@ fn render(quads: u32, calls: Calls, called: &[(usize, &Routine)]) -> String {
             lines.extend(["        default: {}", "    }", "}"].map(str::to_owned));
         }
     }
-    for quad in 0..quads {
-        let item = format!("item + {quad}u * THREADS");
-        lines.push(format!("if {item} < end {{ store(job, {item}, quad{quad}); }}"));
-    }
+    lines.extend((0..quads).map(|quad| format!("store(job, item + {quad}u * THREADS, end, quad{quad});")));
     let render = function("render(job: Render, item: u32, end: u32, backwards: bool)", lines);
     format!("{declared}{}\n{render}", function("begin(job: Render)", begin))
 }

@@ -43,7 +43,8 @@ fn black_unless(shown: vec4<bool>, quad: mat4x3f) -> mat4x3f {
 }
 
 fn render_all(job: Render, first: u32, end: u32, backwards: bool) {
-    for (var item = first; item < end; item += QUADS * THREADS) {
+    let behind = select(0u, first % THREADS, STORES_TOGETHER);
+    for (var item = first; item - behind < end; item += QUADS * THREADS) {
         render(job, item, end, backwards);
     }
 }

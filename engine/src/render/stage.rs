@@ -19,7 +19,7 @@ use crate::{
 
 const QUADS_PER_THREAD: u32 = 4;
 /// A copy with a step or two does so little to each quad that fetching its arguments would show.
-const COPIED_QUADS_PER_THREAD: u32 = 32;
+const COPIED_QUADS_PER_THREAD: u32 = 16;
 /// The most that a kernel takes at once.
 const QUADS_AT_ONCE: u32 = 8;
 /// Lavapipe ends a thread's loops after 65,535 iterations in all. This leaves half of them to the routines.

@@ -137,7 +137,12 @@ impl Storage {
         function("source_quad(image: Image, index: u32) -> mat4x3f", lines)
     }
 
-    /// Declares `store(job, item, quad)`. Levels must be clamped, and floats rounded to the type.
+    /// Whether all threads of a workgroup must call `store` together.
+    pub(super) fn stores_together(self) -> bool {
+        self.stride() > 4
+    }
+
+    /// Declares `store(job, item, end, quad)`. Levels must be clamped, and floats rounded to the type.
     pub(super) fn storer(self) -> String {
         let value = |pixel: u32, channel: u32| format!("quad[{pixel}][{channel}]");
         let word = |values: &[String]| match self.dtype {
@@ -147,33 +152,44 @@ impl Storage {
             DType::I8 => format!("pack_levels(vec4f({})) ^ 0x80808080u", values.join(", ")),
             _ => format!("pack_levels(vec4f({}))", values.join(", ")),
         };
-        let mut lines = Vec::new();
-        if self == Self::WORDS {
-            let store = |pixel| {
+        // The widest stores that a quad's words divide into: each pays for its own bounds check.
+        let width = 1 << self.stride().trailing_zeros().min(2);
+        let (heap, part) = match width {
+            1 => ("heap".to_owned(), "u32".to_owned()),
+            _ => (format!("heap{width}"), format!("vec{width}u")),
+        };
+        let parts = |plane: u32| -> Vec<_> {
+            let values =
+                (0..QUAD * self.elements).map(|at| value(at / self.elements, plane + at % self.elements));
+            let words: Vec<_> =
+                values.collect::<Vec<_>>().chunks(self.per_word() as usize).map(word).collect();
+            words.chunks(width).map(|words| format!("Part({})", words.join(", "))).collect()
+        };
+
+        let mut lines = vec!["if item >= end { return; }".to_owned()];
+        if self.stores_together() {
+            lines = vec![format!("store_together(job, item, end, {});", parts(0).join(", "))];
+        } else if self == Self::WORDS {
+            lines.extend((0..QUAD).map(|pixel| {
                 format!(
                     "heap[job.result + item + {pixel}u * job.items] = pack_levels(vec4f(quad[{pixel}], 0.0));"
                 )
-            };
-            lines.extend((0..QUAD).map(store));
+            }));
         } else {
-            // The widest stores that a quad's words divide into: each pays for its own bounds check.
-            let width = 1 << self.stride().trailing_zeros().min(2);
             for plane in 0..self.planes {
-                let values =
-                    (0..QUAD * self.elements).map(|at| value(at / self.elements, plane + at % self.elements));
-                let words: Vec<_> =
-                    values.collect::<Vec<_>>().chunks(self.per_word() as usize).map(word).collect();
-                let first = format!(
-                    "job.result / {width}u + ({plane}u * job.items + item) * {}u",
-                    words.len() / width
-                );
-                lines.extend(words.chunks(width).enumerate().map(|(index, words)| match width {
-                    1 => format!("heap[{first} + {index}u] = {};", words[0]),
-                    _ => format!("heap{width}[{first} + {index}u] = vec{width}u({});", words.join(", ")),
-                }));
+                let first = format!("({plane}u * job.items + item) * {}u", self.stride() / width);
+                let store = |(index, part)| format!("store_part(job, {first} + {index}u, {part});");
+                lines.extend(parts(plane).into_iter().enumerate().map(store));
             }
         }
-        function("store(job: Render, item: u32, quad: mat4x3f)", lines)
+        let store_part = format!("{heap}[job.result / {width}u + index] = part;");
+        [
+            format!("alias Part = {part};\n").as_str(),
+            &function("store_part(job: Render, index: u32, part: Part)", [store_part]),
+            if self.stores_together() { include_str!("tile.wgsl") } else { "" },
+            &function("store(job: Render, item: u32, end: u32, quad: mat4x3f)", lines),
+        ]
+        .join("\n")
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod receive;
 mod send;
+mod uncached;
 
 pub use receive::Answer;
 pub use send::{Frames, SendFrames};

@@ -8,7 +8,7 @@ use prost::Message;
 use tonic::{Code, Status, body::Body};
 use tower_service::Service;
 
-use super::{DATA_KEY, PREFIX_BYTES};
+use super::{DATA_KEY, PREFIX_BYTES, uncached};
 use crate::{
     transport::{Connection, ORDER_BYTES},
     v1::{PrepareResponse, Report, WorkOrder, prepare_response::Part},
@@ -120,7 +120,8 @@ impl Answer {
                 return Err(malformed("ends early"));
             }
             let (now, later) = into.split_at_mut(self.frame.len().min(into.len()));
-            self.frame.copy_to_slice(now);
+            uncached::copy(&self.frame[..now.len()], now);
+            self.frame.advance(now.len());
             into = later;
         }
         Ok(())

@@ -1,0 +1,79 @@
+//! Opens TCP connections that take turns with their readers.
+//!
+//! Left alone, HTTP/2 drains megabytes from a socket before anybody copies them out, and by then they have left the
+//! core's cache.
+
+use std::{
+    io,
+    pin::{Pin, pin},
+    task::{Context, Poll, ready},
+};
+
+use hyper_util::{client::legacy::connect::HttpConnector, rt::TokioIo};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    net::TcpStream,
+};
+use tower::util::MapResponse;
+
+const TURN_BYTES: usize = 256 << 10;
+
+type Connector = MapResponse<HttpConnector, fn(TokioIo<TcpStream>) -> TokioIo<Socket>>;
+
+pub(crate) fn connector() -> Connector {
+    let mut tcp = HttpConnector::new();
+    tcp.set_nodelay(true);
+    // tonic adds TLS on top.
+    tcp.enforce_http(false);
+    MapResponse::new(tcp, |stream| TokioIo::new(Socket { stream: stream.into_inner(), read_this_turn: 0 }))
+}
+
+pub(crate) struct Socket {
+    stream: TcpStream,
+    read_this_turn: usize,
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        if self.read_this_turn >= TURN_BYTES {
+            self.read_this_turn = 0;
+            // Its first poll has the task woken once the others have run.
+            ready!(pin!(tokio::task::yield_now()).poll(context));
+        }
+        let before = buffer.filled().len();
+        let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+        self.read_this_turn =
+            if read.is_ready() { self.read_this_turn + buffer.filled().len() - before } else { 0 };
+        read
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[io::IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}
