@@ -6,6 +6,7 @@
 mod header;
 mod huffman;
 mod jobs;
+mod layout;
 mod markers;
 #[cfg(target_arch = "x86_64")]
 mod marks;

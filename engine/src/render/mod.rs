@@ -7,6 +7,7 @@
 mod bands;
 mod calls;
 mod emit;
+mod fuse;
 mod host_pass;
 mod raster;
 mod recent_weights;
@@ -18,9 +19,10 @@ mod surface;
 mod weights;
 
 pub(crate) use emit::Variant;
+pub use fuse::Fusion;
+pub(crate) use fuse::Strategy;
 pub(crate) use raster::Raster;
-pub use schedule::Fusion;
-pub(crate) use schedule::{Located, Schedule, Strategy};
+pub(crate) use schedule::{Located, Schedule};
 pub(crate) use stage::Kernels;
 pub(crate) use storage::{Storage, TensorPlace};
 pub(crate) use surface::{OnDevice, Span, Surface, Turn, Window};
