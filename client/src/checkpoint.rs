@@ -31,7 +31,9 @@ pub enum CheckpointError {
         "the dataset's files or labels have changed since the checkpoint; restore them, or start a new epoch"
     )]
     Dataset,
-    #[error("the seed or the sampling differs from the checkpoint's; use the same, or start a new epoch")]
+    #[error(
+        "the seed, the shard or the sampling differs from the checkpoint's; use the same, or start a new epoch"
+    )]
     Order,
     #[error("the pipeline differs from the checkpoint's; use the same, or allow the change")]
     Pipeline,

@@ -101,6 +101,10 @@ pub enum Layout {
 impl Layout {
     pub(crate) const ALL: [Self; 2] = [Self::Chw, Self::Hwc];
     pub(crate) const NAMES: [&str; 2] = ["chw", "hwc"];
+
+    pub fn name(self) -> &'static str {
+        if self == Self::Chw { "chw" } else { "hwc" }
+    }
 }
 
 /// How an image's pixels are stored.
@@ -131,7 +135,6 @@ impl Format {
 
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let layout = if self.layout == Layout::Chw { "chw" } else { "hwc" };
-        write!(f, "{} {}", self.dtype.name(), if self.channels == 1 { "grey" } else { layout })
+        write!(f, "{} {}", self.dtype.name(), if self.channels == 1 { "grey" } else { self.layout.name() })
     }
 }

@@ -57,7 +57,7 @@ def test_foreign_state_is_refused_with_the_reason(open_loader, tmp_path):
     state = loader.state_dict()
     for other, given, says in [
         (open_loader(folder=write_dataset(tmp_path, 20)), state, "files or labels have changed"),
-        (open_loader(seed=1), state, "the seed or the sampling"),
+        (open_loader(seed=1), state, "the seed, the shard or the sampling"),
         (open_loader(small_pipeline(size=9)), state, "allow_pipeline_change=True"),
         (open_loader(), state | {"version": 2}, "upgrade"),
         (open_loader(), {"model": object()}, "missing field `version`"),

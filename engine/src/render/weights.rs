@@ -78,7 +78,8 @@ impl Scaling {
                 position += scale;
                 Span { start, end: start + 1 }
             } else {
-                let centre = centre_of(pixel);
+                // Only a Gaussian has weight at its very ends. Where taps lie on both, DALI takes the first.
+                let centre = centre_of(pixel) - if self.sampling.always_filters() { 1e-6 } else { 0.0 };
                 Span { start: floor(centre - reach + 0.5), end: floor(centre + reach + 0.5) }
             };
             if self.repeats_edge() { footprint } else { footprint.within(Span::of(self.from)) }

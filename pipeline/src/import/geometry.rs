@@ -119,3 +119,9 @@ pub(super) fn fitted(
 pub(super) fn filter_index(filter: Filter) -> Number {
     (Filter::ALL.iter().position(|&known| known == filter).expect("all are listed") as f64).into()
 }
+
+/// Two rows of three: the matrix with this linear part that takes `from` to `to`.
+pub(super) fn anchored([a, b, d, e]: [Number; 4], from: &Pair, to: &Pair) -> [Number; 6] {
+    let (c, f) = (&to[0] - (&a * &from[0] + &b * &from[1]), &to[1] - (&d * &from[0] + &e * &from[1]));
+    [a, b, c, d, e, f]
+}

@@ -6,6 +6,7 @@ mod builder;
 mod dali;
 mod geometry;
 mod number;
+mod rocal;
 mod wire;
 
 use prost::Message;
@@ -35,6 +36,12 @@ pub(crate) fn recognized(bytes: &[u8]) -> Option<Result<Pipeline, PipelineError>
     fields.next().filter(|field| field.number == 2 && field.content.is_none())?;
     match fields.find(|field| field.content.is_some())?.number {
         5 => Some(decode("DALI", bytes).and_then(|definition| dali::lower(&definition))),
+        // rocAL's C getter puts a NUL after the bytes, which no message has where a field would start.
+        7 => Some(
+            decode("rocAL", bytes)
+                .or_else(|error| bytes.strip_suffix(&[0]).map_or(Err(error), |rest| decode("rocAL", rest)))
+                .and_then(|definition| rocal::lower(&definition)),
+        ),
         _ => None,
     }
 }

@@ -118,6 +118,7 @@ impl Number {
         power(exponent) => "power";
         floor() => "floor";
         ceil() => "ceil";
+        round_even() => "round";
         round() => "round_away";
         trunc() => "truncate";
         single() => "single";

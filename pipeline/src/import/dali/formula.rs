@@ -356,9 +356,9 @@ impl Formula {
         if let Some(stored) = self.0.stored.get() {
             return Ok(stored.clone());
         }
-        let (layout, layout_name) = match self.axis_names() {
-            "HWC" if self.is_spatial() => (Layout::Hwc, "hwc"),
-            "CHW" if self.is_spatial() => (Layout::Chw, "chw"),
+        let layout = match self.axis_names() {
+            "HWC" if self.is_spatial() => Layout::Hwc,
+            "CHW" if self.is_spatial() => Layout::Chw,
             _ => {
                 return refuse(
                     "only an image with all three axes is supported here, and no statistic of one",
@@ -369,7 +369,7 @@ impl Formula {
             .into_iter()
             .find(|dtype| self.kind().delivered().is_ok_and(|name| name == dtype.name()))
             .unwrap_or(DType::F32);
-        let mut args = args![dtype = dtype.name(), layout = layout_name];
+        let mut args = args![dtype = dtype.name(), layout = layout.name()];
         let source = self.source().filter(|source| source.format.channels == self.channels());
         let stored = match source.zip(self.linear()) {
             Some((source, IDENTITY)) if (source.format.dtype, source.format.layout) == (dtype, layout) => {

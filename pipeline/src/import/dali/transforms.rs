@@ -7,7 +7,7 @@ use super::{
 use crate::import::{
     Lowered, Refusal,
     builder::Builder,
-    geometry::{Pair, pair},
+    geometry::{Pair, anchored, pair},
     number::Number,
     refuse,
 };
@@ -17,12 +17,6 @@ pub(super) type Matrix = [Number; 6];
 
 pub(super) fn matrix(data: &Data) -> Lowered<Matrix> {
     data.tensor()?.values.clone().try_into().map_err(|_| Refusal("its matrix is not 2 by 3".to_owned()))
-}
-
-/// The matrix with this linear part that takes `from` to `to`.
-pub(super) fn anchored([a, b, d, e]: [Number; 4], from: &Pair, to: &Pair) -> Matrix {
-    let (c, f) = (&to[0] - (&a * &from[0] + &b * &from[1]), &to[1] - (&d * &from[0] + &e * &from[1]));
-    [a, b, c, d, e, f]
 }
 
 pub(super) fn inverse([a, b, c, d, e, f]: Matrix, builder: &mut Builder) -> Lowered<Matrix> {

@@ -35,7 +35,7 @@ pub(super) fn rotate(op: &Op, builder: &mut Builder) -> Lowered<Data> {
         }
     };
     let [from, to] = [&sides, &own].map(|sides| pair(|axis| &sides[axis] / 2.0));
-    warp(op, builder, transforms::anchored([cos.clone(), &sin * -1.0, sin, cos], &from, &to), sides)
+    warp(op, builder, geometry::anchored([cos.clone(), &sin * -1.0, sin, cos], &from, &to), sides)
 }
 
 pub(super) fn warp_affine(op: &Op, builder: &mut Builder) -> Lowered<Data> {

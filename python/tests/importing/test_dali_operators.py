@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from dali_support import assert_close, dali, define, from_dali, from_feedmill, write_pictures
+from imported import assert_rows_close, define, from_dali, from_feedmill, write_pictures
+from nvidia.dali import fn, math, types
 
-fn, types, math = dali.fn, dali.types, dali.math
 MEAN, STD = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 FLOAT, UINT8, INT32 = types.FLOAT, types.UINT8, types.INT32
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -225,7 +225,7 @@ def test_operators_give_what_dali_gives(pictures, group):
     ours, theirs, failures = from_feedmill(pipeline.serialize()), from_dali(pipeline), []
     for (name, each), own, other in zip(GROUPS[group].items(), ours, theirs, strict=True):
         try:
-            assert_close(own, other, each.tolerance, each.outliers, name)
+            assert_rows_close(own, other, each.tolerance, each.outliers, name)
         except AssertionError as failure:
             failures.append(str(failure))
     assert not failures, "\n".join(failures)
