@@ -23,6 +23,7 @@ use tonic::Status;
 use crate::{
     Context,
     service::{Replies, stopping},
+    timeline::blocking,
 };
 
 /// One stream carries far less than a worker makes, so a short queue keeps it full.
@@ -36,7 +37,7 @@ pub(crate) async fn run(
 ) -> Result<(), Status> {
     let _relaying = admit(&context)?;
     let mut job = request.job.unwrap_or_default();
-    job.pipeline = choose_pipeline(job.pipeline, &request.stored_pipeline)?;
+    job.pipeline = choose_pipeline(job.pipeline, request.stored_pipeline).await?;
     let start = request.start.unwrap_or_default();
     let options = Options {
         start,
@@ -66,14 +67,20 @@ pub(crate) fn admit(context: &Context) -> Result<impl Send, Status> {
     context.free_relays.try_acquire().map_err(full)
 }
 
-pub(crate) fn choose_pipeline(given: Option<Pipeline>, stored: &[u8]) -> Result<Option<Pipeline>, Status> {
-    if stored.is_empty() {
+pub(crate) async fn choose_pipeline(
+    given: Option<Pipeline>,
+    stored: impl AsRef<[u8]> + Send + 'static,
+) -> Result<Option<Pipeline>, Status> {
+    if stored.as_ref().is_empty() {
         return Ok(given);
     }
     if given.is_some() {
         return Err(Status::invalid_argument("both pipeline and stored_pipeline are set; give one"));
     }
-    feedmill_pipeline::parse(stored).map(Some).map_err(|error| Status::invalid_argument(error.to_string()))
+    blocking(move || feedmill_pipeline::parse(stored.as_ref()))
+        .await?
+        .map(Some)
+        .map_err(|error| Status::invalid_argument(error.to_string()))
 }
 
 /// Those of a client that works for a plain one.

@@ -20,7 +20,7 @@ pub(crate) async fn run(
 ) -> Result<(), Status> {
     let _relaying = admit(&context)?;
     let Some(mut first) = requests.message().await? else { return Ok(()) };
-    let pipeline = choose_pipeline(first.pipeline.take(), &std::mem::take(&mut first.stored_pipeline))?;
+    let pipeline = choose_pipeline(first.pipeline.take(), std::mem::take(&mut first.stored_pipeline)).await?;
     let pipeline =
         pipeline.ok_or_else(|| Status::invalid_argument("the first request has no pipeline; give one"))?;
     let options = client_options(&context, &replies, first.compact);

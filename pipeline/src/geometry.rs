@@ -37,13 +37,23 @@ pub enum Filter {
     Cubic,
     Lanczos,
     Gaussian,
+    /// DALI's, which reads one more tap where that is just past the radius.
+    DaliGaussian,
 }
 
 impl Filter {
-    pub(crate) const NAMES: [&str; 7] =
-        ["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"];
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Nearest, Self::Box, Self::Linear, Self::Hamming, Self::Cubic, Self::Lanczos, Self::Gaussian];
+    pub(crate) const NAMES: [&str; 8] =
+        ["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian", "dali_gaussian"];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Nearest,
+        Self::Box,
+        Self::Linear,
+        Self::Hamming,
+        Self::Cubic,
+        Self::Lanczos,
+        Self::Gaussian,
+        Self::DaliGaussian,
+    ];
 }
 
 /// Whose rules a resize follows.
@@ -66,7 +76,7 @@ pub struct Sampling {
 impl Sampling {
     /// Whether it changes an axis that keeps its length.
     pub fn always_filters(self) -> bool {
-        (self.filter, self.convention) == (Filter::Gaussian, Convention::Dali)
+        matches!(self.filter, Filter::Gaussian | Filter::DaliGaussian) && self.convention == Convention::Dali
     }
 }
 

@@ -10,6 +10,8 @@ pub const STEPS: usize = 1024;
 pub const OUTPUTS: usize = 64;
 /// The width or height that a step may ask for, in pixels.
 pub const SIDE: u32 = 16_384;
+/// That of a resize, which computes only what a later crop keeps.
+pub const RESIZED_SIDE: u32 = 1 << 30;
 /// All the outputs of one sample together, in bytes.
 pub const SAMPLE_BYTES: u64 = 1 << 30;
 pub const BATCH_SIZE: u32 = 65_536;

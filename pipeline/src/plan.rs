@@ -3,7 +3,7 @@
 use prost::Message;
 
 use crate::{
-    DType, Layout, Operator, Output, Pipeline, PipelineError, Place, Routine, Size, Table,
+    DType, Format, Layout, Operator, Output, Pipeline, PipelineError, Place, Routine, Size, Table,
     error::Problem,
     format,
     graph::{self, Graph, Input},
@@ -44,7 +44,7 @@ pub enum Content {
     /// The same as plain u8, padded with zeros if the output has a length.
     Bytes(String),
     Image(ImageOutput),
-    /// Numbers that the engine works out on the host, such as soft labels.
+    /// Any other numbers from the engine, such as soft labels.
     Computed,
 }
 
@@ -162,7 +162,9 @@ fn plan_output(
             return Err(Problem::new("it is an encoded file", "take it from a step after decode"));
         }
         Type::Label => (DType::I64, Vec::new(), Content::Label),
-        Type::Computed { dtype, shape } => (*dtype, shape.clone(), Content::Computed),
+        Type::Reshaped(Format { dtype, .. }, shape) | Type::Computed { dtype, shape } => {
+            (*dtype, shape.clone(), Content::Computed)
+        }
         result @ (Type::Image(image) | Type::Tabulated(image, _)) => {
             let size = image.size.unwrap_or(Size { width: 0, height: 0 });
             if size.width.max(size.height) > limits::SIDE {

@@ -5,7 +5,7 @@ use crate::{
     canvas::{Canvas, Traced},
     expression::Facts,
     graph::Input,
-    types::Type,
+    types::{Image, Type},
 };
 
 /// The type in which outputs with a table leave the engine.
@@ -161,9 +161,10 @@ impl Plan {
                 .filter(|(output, _)| matches!(output.content, Content::Image(_) | Content::Computed));
             let traced = prepared.map(|(output, &origin)| {
                 match (self.graph.type_of(origin), value(results, origin)) {
-                    (Type::Image(image), Traced::Image { node, .. }) => {
-                        TracedOutput::Image { node, format: image.format }
-                    }
+                    (
+                        &(Type::Image(Image { format, .. }) | Type::Reshaped(format, _)),
+                        Traced::Image { node, .. },
+                    ) => TracedOutput::Image { node, format },
                     (Type::Tabulated(image, table), Traced::Image { node, .. }) => {
                         // Whoever applies the table gets the same bytes, which the step's own formula would not promise.
                         let input = nodes[node].op.inputs().next().expect("a tabulated step ends in a call");

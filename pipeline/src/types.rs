@@ -12,6 +12,8 @@ pub(crate) enum Type {
     Image(Image),
     /// An image whose last operation is the same table for every sample.
     Tabulated(Image, Table),
+    /// The elements of an image of one size, under another shape.
+    Reshaped(Format, Vec<usize>),
     /// Numbers that the host works out.
     Computed {
         dtype: DType,
@@ -32,7 +34,7 @@ impl Type {
         let fix = match self {
             Self::Image(image) | Self::Tabulated(image, _) => return Ok(*image),
             Self::Encoded => "put a decode step before it",
-            Self::Label | Self::Computed { .. } => "name an image step in its inputs",
+            Self::Label | Self::Reshaped(..) | Self::Computed { .. } => "name an image step in its inputs",
         };
         Err(Problem::new(format!("it needs a decoded image, but its input is {self}"), fix))
     }
@@ -69,7 +71,9 @@ impl fmt::Display for Type {
         match self {
             Self::Encoded => write!(f, "an encoded file"),
             Self::Label => write!(f, "a label"),
-            Self::Computed { dtype, shape } => write!(f, "{}{shape:?}", dtype.name()),
+            Self::Reshaped(Format { dtype, .. }, shape) | Self::Computed { dtype, shape } => {
+                write!(f, "{}{shape:?}", dtype.name())
+            }
             Self::Image(image) | Self::Tabulated(image, _) => {
                 let dimensions = image.format.shape(image.size.unwrap_or(Size { width: 0, height: 0 }));
                 let shown: Vec<_> = dimensions

@@ -76,6 +76,14 @@ fn a_file_that_is_cut_short_says_so() {
     }
 }
 
+#[test]
+fn a_divisor_that_is_no_number_is_refused() {
+    let mut definition = dali::PipelineDef::decode(&sample("imagenet_val_cpu.dali")[..]).unwrap();
+    let std = definition.op.iter_mut().flat_map(|op| &mut op.args).find(|arg| arg.name == "std").unwrap();
+    std.extra_args[0].floats = vec![f32::NAN];
+    assert!(parse(&definition.encode_to_vec()).unwrap_err().cause.contains("NaN is not a finite number"));
+}
+
 fn arithmetic(index: usize, input: &str) -> dali::OpDef {
     let tensor = |name: &str| dali::InputOutput { name: name.to_owned(), ..Default::default() };
     let expression = dali::Argument {
@@ -99,7 +107,7 @@ fn files_that_would_take_too_much_are_refused() {
     // Each step reads the one before twice, so written out it would double.
     let producers =
         ["random__CoinFlip", "Resize"].map(|name| start.op.iter().find(|op| op.name == name).unwrap());
-    for (producer, length) in producers.into_iter().zip([100, 12_000]) {
+    for (producer, length) in producers.into_iter().zip([100, 8000]) {
         let mut doubling = start.clone();
         for index in 0..length {
             let input = if index == 0 { producer.output[0].name.clone() } else { (index - 1).to_string() };
@@ -126,7 +134,7 @@ const DALI_OPERATORS: &str = "readers__File readers__Webdataset ExternalSource d
     WarpAffine transforms__Rotation transforms__Scale transforms__Shear transforms__Crop transforms__Combine ColorTwist Hsv Contrast \
     ColorSpaceConversion CoordTransform Equalize LookupTable GaussianBlur Filter Erase GridMask noise__Gaussian noise__Shot \
     noise__SaltAndPepper random__CoinFlip random__Uniform random__Normal random__Beta random__Choice Normalize reductions__Min \
-    reductions__Sum reductions__Mean _ArithmeticGenericOp Cast CastLike Constant Zeros Full OneHot _Shape Transpose Reshape ExpandDims \
+    reductions__Sum reductions__Mean _ArithmeticGenericOp Cast CastLike Constant Zeros Full OneHot _Shape Transpose reductions__StdDev Reshape ExpandDims \
     Squeeze Stack Cat _TensorSubscript _conditional__Split _conditional__Merge _conditional__Not_";
 const DALI_NUMBERS: &str = "shape size axes axis dtype perm at_0 at_1 at_2 lo_0 hi_1 step_0 step_2 crop crop_w crop_pos_x mean std stddev \
     scale start end rel_shape src_dims align anchor fill_value fdata idata keys values p range sigma window_size angle matrix ratio \

@@ -25,7 +25,9 @@ def resize(
     height: int | Expression | None = None,
     max_size: int | Expression | None = None,
     region: float | Expression | Sequence[float | Expression] | None = None,
-    filter: Literal["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"] = "linear",
+    filter: Literal[
+        "nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian", "dali_gaussian"
+    ] = "linear",
     antialias: bool | Expression = True,
     convention: Literal["pillow", "dali"] = "pillow",
     when: bool | Expression = True,
@@ -36,7 +38,7 @@ def resize(
 
     Args:
         size: The size to reach, as mode says. Takes [height, width] or one side, in whole pixels from 1
-            to 16384.
+            to 1073741824.
         mode: With size: take exactly that, or keep the aspect ratio and fit inside it, or cover it.
             Takes one of stretch, not_larger, not_smaller.
         shorter: The length of the shorter side. Takes a whole number from 1 to 16384.
@@ -48,7 +50,7 @@ def resize(
         region: With the dali convention: [left, top, right, bottom] of what the result shows. It may be
             fractional. Takes 4 numbers.
         filter: The resampling filter. Takes one of nearest, box, linear, hamming, cubic, lanczos,
-            gaussian.
+            gaussian, dali_gaussian.
         antialias: Widen the filter when shrinking. Takes true or false.
         convention: pillow drops taps past the edge, rounds between its two passes, and truncates a
             derived side. dali repeats the edge, rounds once, and rounds a derived side. Takes one of
@@ -113,7 +115,9 @@ def random_resized_crop(
     scale: Sequence[float | Expression] = (0.08, 1),
     ratio: Sequence[float | Expression] = (0.75, 1.3333333333333333),
     attempts: int | Expression = 10,
-    filter: Literal["nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian"] = "linear",
+    filter: Literal[
+        "nearest", "box", "linear", "hamming", "cubic", "lanczos", "gaussian", "dali_gaussian"
+    ] = "linear",
     antialias: bool | Expression = True,
     convention: Literal["pillow", "dali"] = "pillow",
     when: bool | Expression = True,
@@ -128,7 +132,7 @@ def random_resized_crop(
         attempts: How often to draw before the largest window is taken. Takes a whole number from 0 to
             10000.
         filter: The resampling filter. Takes one of nearest, box, linear, hamming, cubic, lanczos,
-            gaussian.
+            gaussian, dali_gaussian.
         antialias: Widen the filter when shrinking. Takes true or false.
         convention: pillow drops taps past the edge, rounds between its two passes, and truncates a
             derived side. dali repeats the edge, rounds once, and rounds a derived side. Takes one of
@@ -1232,6 +1236,17 @@ def transpose(
     Args:
         layout: The order of the result's axes. Takes one of chw, hwc.
         swap: Swap rows with columns. Takes true or false.
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
+def reshape(
+    *inputs: Node, shape: float | Sequence[float], when: bool | Expression = True, name: str | None = None
+) -> Node:
+    """Gives images of one size another shape, such as a flat one. The result can only be an output.
+
+    Args:
+        shape: That of one sample. Takes 1 or 2 or 3 or 4 or 5 or 6 numbers from 1 to 1000000000.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """

@@ -77,9 +77,11 @@ impl Scaling {
                 };
                 position += scale;
                 Span { start, end: start + 1 }
+            } else if self.sampling.filter == Filter::DaliGaussian {
+                let start = -floor(reach + 0.5 - centre_of(pixel));
+                Span { start, end: start - floor(-2.0 * reach) }
             } else {
-                // Only a Gaussian has weight at its very ends. Where taps lie on both, DALI takes the first.
-                let centre = centre_of(pixel) - if self.sampling.always_filters() { 1e-6 } else { 0.0 };
+                let centre = centre_of(pixel);
                 Span { start: floor(centre - reach + 0.5), end: floor(centre + reach + 0.5) }
             };
             if self.repeats_edge() { footprint } else { footprint.within(Span::of(self.from)) }
@@ -107,6 +109,7 @@ impl Scaling {
             Filter::Cubic => self.tabulate(pixels, present, cubic),
             Filter::Lanczos => self.tabulate(pixels, present, lanczos),
             Filter::Gaussian => self.tabulate(pixels, present, |x| libm::exp(-4.0 * x * x)),
+            Filter::DaliGaussian => self.tabulate(pixels, present, tapered_gaussian),
         }
     }
 
@@ -184,7 +187,7 @@ fn keep_within(Weights { taps: widest, mut table }: Weights, count: usize, len: 
 fn support(filter: Filter) -> f64 {
     match filter {
         Filter::Nearest | Filter::Box => 0.5,
-        Filter::Linear | Filter::Hamming | Filter::Gaussian => 1.0,
+        Filter::Linear | Filter::Hamming | Filter::Gaussian | Filter::DaliGaussian => 1.0,
         Filter::Cubic => 2.0,
         Filter::Lanczos => 3.0,
     }
@@ -210,6 +213,11 @@ fn cubic(x: f64) -> f64 {
         x if x < 2.0 => (((x - 5.0) * x + 8.0) * x - 4.0) * -0.5,
         _ => 0.0,
     }
+}
+
+/// DALI reads it from a table with 32 entries to the radius, and so falls to 0 within one more.
+fn tapered_gaussian(x: f64) -> f64 {
+    libm::exp(-4.0 * x.abs().min(1.0).powi(2)) * (33.0 - 32.0 * x.abs()).clamp(0.0, 1.0)
 }
 
 fn lanczos(x: f64) -> f64 {

@@ -107,8 +107,18 @@ fn assert_fusion_changes_nothing(plan: &Plan, files: &[Bytes], shown: &Value) {
 
 #[test]
 fn the_chains_below_draw_from_every_operator() {
-    let elsewhere =
-        ["decode", "one_of", "blend", "mix", "one_hot", "shape", "wgsl_pair", "numbers", "indicator"];
+    let elsewhere = [
+        "decode",
+        "one_of",
+        "blend",
+        "mix",
+        "one_hot",
+        "shape",
+        "wgsl_pair",
+        "numbers",
+        "indicator",
+        "reshape",
+    ];
     let steps = steps();
     for operator in CATALOGUE.iter().filter(|operator| !elsewhere.contains(&operator.name)) {
         assert!(steps.iter().any(|step| step["op"] == operator.name), "{}", operator.name);

@@ -92,6 +92,7 @@ pub(super) struct Builder {
     /// What the imported pipeline calls the sample's one image, and its label, once it has read them.
     pub image_source: Option<String>,
     pub label_source: Option<String>,
+    steps_tried: usize,
     values_left: usize,
     refusals: Vec<String>,
 }
@@ -105,6 +106,7 @@ impl Builder {
             origin: String::new(),
             image_source: None,
             label_source: None,
+            steps_tried: 0,
             values_left: VALUES,
             refusals: Vec::new(),
         }
@@ -112,7 +114,9 @@ impl Builder {
 
     pub fn step(&mut self, op: &str, inputs: &[&Handle], args: Vec<(&str, Given)>) -> Lowered<Handle> {
         let name = format!("{op}_{}", self.pipeline.steps.len() + 1);
-        if self.pipeline.steps.len() == limits::STEPS {
+        // Refused steps count too, since each took time to check.
+        self.steps_tried += 1;
+        if self.steps_tried > limits::STEPS {
             return refuse(format!("the pipeline needs over {} steps", limits::STEPS));
         }
         let args =

@@ -18,6 +18,11 @@ pub(super) fn size([width, height]: &Pair) -> Given {
     [height, width].map(|side| side.clamp(1.0, limits::SIDE.into())).into()
 }
 
+/// As the argument `size` of a resize. No image can be made of one that reaches the limit.
+pub(super) fn resized_size([width, height]: &Pair) -> Given {
+    [height, width].map(|side| side.clamp(1.0, limits::RESIZED_SIDE.into())).into()
+}
+
 pub(super) fn check_size(builder: &mut Builder, image: &Handle, sides: &Pair) -> Lowered<Handle> {
     let [width, height] = sides
         .each_ref()

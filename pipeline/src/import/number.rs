@@ -173,7 +173,7 @@ impl Number {
         if low > 0.0 || high < 0.0 || divisor.constant().is_some() {
             return Self::pure("divide", vec![self, divisor]);
         }
-        self * divisor.less(0.0).select(-1.0, 1.0) / divisor.abs().max(TINY)
+        Self::pure("divide", vec![self * divisor.less(0.0).select(-1.0, 1.0), divisor.abs().max(TINY)])
     }
 
     pub fn bounds(&self) -> Bounds {

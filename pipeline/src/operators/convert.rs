@@ -2,7 +2,7 @@
 
 use super::crop::{LEFT, TOP, window};
 use crate::{
-    Action, DType, Family, Format, Layout, Operator, Param, Size, Table,
+    Action, DType, Family, Format, Layout, Operator, Param, ParamKind, Size, Table,
     args::Args,
     error::Problem,
     shader::Shader,
@@ -236,6 +236,30 @@ pub const TRANSPOSE: Operator = Operator::new(
         canvas.run(canvas.prepare(&SWAP, &[]), swapped(canvas.size()));
     }
 });
+
+pub const RESHAPE: Operator = Operator::new(
+    "reshape",
+    "Gives images of one size another shape, such as a flat one. The result can only be an output.",
+    "numpy's reshape, exactly.",
+)
+.params(&[Param::new("shape", ParamKind::List(&[1, 2, 3, 4, 5, 6]), "That of one sample.")
+    .within(1.0, 1e9)
+    .fixed()])
+.result(|args, inputs| {
+    let (image, shape) = (inputs[0].image()?, args.list("shape"));
+    let elements = image.size.map(|size| size.pixels() as f64 * image.format.channels as f64);
+    if shape.iter().any(|len| len.fract() != 0.0)
+        || elements != Some(shape.iter().product())
+        || elements > Some(1e9)
+    {
+        return Err(Problem::new(
+            format!("the shape {shape:?} does not hold {}", inputs[0]),
+            "give it images of one size, with as many elements",
+        ));
+    }
+    Ok(Type::Reshaped(image.format, shape.iter().map(|&len| len as usize).collect()))
+})
+.trace(&[], |_, _| {});
 
 fn swapped(size: Size) -> Size {
     Size { width: size.height, height: size.width }

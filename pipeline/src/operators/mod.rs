@@ -89,6 +89,7 @@ pub static CATALOGUE: &[Operator] = &[
     convert::CAST,
     convert::ARITHMETIC,
     convert::TRANSPOSE,
+    convert::RESHAPE,
     compose::ONE_HOT,
     compose::SHAPE,
     numbers::NUMBERS,

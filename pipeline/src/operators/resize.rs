@@ -38,7 +38,7 @@ pub const RESIZE: Operator = Operator::new(
      (its subpixel_scale is a region).",
 )
 .params(&[
-    Param::size("The size to reach, as mode says.").optional(),
+    Param::size("The size to reach, as mode says.").within(1.0, limits::RESIZED_SIDE as f64).optional(),
     Param::choice(
         "mode",
         &["stretch", "not_larger", "not_smaller"],

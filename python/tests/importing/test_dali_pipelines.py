@@ -31,7 +31,7 @@ def test_conditionals_take_each_samples_own_branch(pictures):
     def graph():
         file, label = fn.readers.file(file_root=str(pictures))
         image, index = fn.decoders.image(file), label[0]
-        if image.shape()[0] >= 70 and not index == 5:
+        if image.shape()[0] >= 70 and not index > 4:
             # The other images are too small for this.
             image, factor = fn.crop(image, crop=(70, 50)), 0.5
         elif index < 1 or index == 3:
@@ -55,6 +55,16 @@ def test_letterbox_gives_one_tensor(pictures):
     (ours,), (theirs,) = both(graph)
     assert_rows_close(ours, theirs, 1.001 / 255)
     assert feedmill.Pipeline.parse(define(graph).serialize()).outputs[0].shape == (3, 48, 48)
+
+
+def test_a_long_image_is_resized_and_cropped_like_any_other(tmp_path):
+    def graph():
+        image = fn.decoders.image(fn.readers.file(file_root=str(tmp_path))[0])
+        return fn.crop(fn.resize(image, resize_shorter=20), crop=(16, 16))
+
+    write_pictures(tmp_path, [(2, 1700)])
+    (ours,), (theirs,) = both(graph, 1)
+    assert_rows_close(ours, theirs, 1)
 
 
 def test_a_window_outside_the_image_fails_with_the_users_line(pictures):

@@ -135,9 +135,10 @@ def test_webdataset_members_are_bytes(ten, tmp_path):
         from_feedmill(reader("empty", 4).serialize())
 
 
-def test_external_sources_are_the_image_and_the_label(ten):
+@pytest.mark.parametrize("layout", ["HWC", None])
+def test_external_sources_are_the_image_and_the_label(ten, layout):
     def graph():
-        image = fn.external_source(name="image", layout="HWC")
+        image = fn.external_source(name="image", layout=layout)
         return fn.flip(image), fn.external_source(name="label", dtype=types.INT64, ndim=0)
 
     images, labels = from_feedmill(define(graph, 5).serialize(), data=ten)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import zlib
 
 import feedmill
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from comparing import assert_images_alike
 from imported import SAMPLES, assert_rows_close, from_dali, from_feedmill, schema, write_tar
 from nvidia import dali
-from support import output_of
+from support import REPOSITORY, output_of
 
 pytestmark = pytest.mark.usefixtures("data")
 
@@ -28,7 +29,7 @@ def in_dali(tmp_path_factory):
         definition = messages.PipelineDef.FromString(
             (SAMPLES / name).read_bytes().replace(b"\x03gpu", b"\x03cpu")
         )
-        for arg in (each for op in definition.op for arg in op.args for each in (arg, *arg.extra_args)):
+        for arg in (each for op in definition.op for top in op.args for each in (top, *top.extra_args)):
             replaced = {"mixed": "cpu"} if arg.name == "device" else {}
             arg.strings[:] = [
                 replaced.get(text, text).replace("/data/images", str(folder)) for text in arg.strings
@@ -100,6 +101,24 @@ def test_rocal_sample_runs(name, rows, types, photos):
     assert all(np.ptp(row) > 0 for output in images for row in output)
     if name.startswith("imagenet"):
         assert {row.shape for row in images[0]} == {(3, 224, 224)}
+
+
+def test_the_relay_takes_a_samples_bytes(data, servers):
+    servers.add_worker()
+    sample = SAMPLES / "imagenet_train_mixed.dali"
+    printed = output_of(
+        [
+            sys.executable,
+            REPOSITORY / "examples/grpc_client.py",
+            servers.address,
+            sample,
+            data,
+            "--batch-size=21",
+        ]
+    )
+    outputs = enumerate(map(np.array, run(sample.name, data, batch_size=21)))
+    expected = [f"output_{index} {list(rows.shape)} crc32 {zlib.crc32(rows):08x}" for index, rows in outputs]
+    assert printed.splitlines() == expected
 
 
 def test_commands_take_a_sample_and_its_conversion_alike(data, tmp_path):

@@ -40,3 +40,9 @@ def test_require__fails_only_a_sample_that_needs_it():
     assert all(np.array_equal(*pair) for pair in zip(chosen, IMAGES, strict=True))
     with pytest.raises(FeedmillError, match=r".checked.\): it is not wide \(7×12 pixels\)"):
         run(pipeline(checked), IMAGES)
+
+
+def test_reshape__keeps_the_elements_in_their_layouts_order():
+    steps = [{"op": "crop", "size": 4, "left": 0, "top": 0}, {"op": "transpose", "layout": "chw"}]
+    (rows,) = run(pipeline(*steps, {"op": "reshape", "shape": [2, 24]}), IMAGES)
+    assert np.array_equal(rows, [image[:4, :4].transpose(2, 0, 1).reshape(2, 24) for image in IMAGES])

@@ -161,13 +161,21 @@ pub(super) fn generic(op: &Op, builder: &mut Builder) -> Lowered<Data> {
         .find(|function| function.name == name && function.operands == operands.len())
         .ok_or_else(unreadable)?;
 
-    if operands.iter().all(|operand| matches!(operand, Data::Numbers(_))) {
-        return of_tensors(function, &operands, builder);
+    let is_scalar = |operand: &&Data| matches!(operand, Data::Numbers(tensor) if tensor.shape.len() <= 1 && tensor.values.len() == 1);
+    if let [row @ Data::OneHot { .. }] =
+        operands.iter().filter(|operand| !is_scalar(operand)).collect::<Vec<_>>()[..]
+    {
+        return Ok(row.with_elements(of_tensors(
+            function,
+            &operands.iter().map(Data::elements).collect::<Vec<_>>(),
+            builder,
+        )?));
     }
-    let formula = |operand: &Data| {
-        if let Data::Numbers(tensor) = operand { Formula::of_tensor(tensor) } else { operand.pixels() }
-    };
-    Ok(of_images(function, &operands.iter().map(formula).collect::<Lowered<Vec<_>>>()?, builder)?.into())
+    if operands.iter().all(|operand| matches!(operand, Data::Numbers(_))) {
+        return Ok(of_tensors(function, &operands, builder)?.into());
+    }
+    Ok(of_images(function, &operands.iter().map(Data::operand).collect::<Lowered<Vec<_>>>()?, builder)?
+        .into())
 }
 
 impl Function {
@@ -186,7 +194,7 @@ fn wrapping(kind: Kind) -> Option<(f64, f64)> {
     (high < 1e5).then_some((low, high - low + 1.0))
 }
 
-fn of_tensors(function: &Function, operands: &[Data], builder: &mut Builder) -> Lowered<Data> {
+fn of_tensors(function: &Function, operands: &[Data], builder: &mut Builder) -> Lowered<Tensor> {
     let tensors = operands.iter().map(Data::tensor).collect::<Lowered<Vec<_>>>()?;
     let kind = function.result(tensors.iter().map(|tensor| tensor.kind));
     let value = |index: &[usize]| {
@@ -203,7 +211,7 @@ fn of_tensors(function: &Function, operands: &[Data], builder: &mut Builder) -> 
         });
         builder.shortened(wrapped.unwrap_or(rounded))
     };
-    Ok(Tensor::from_fn(kind, broadcast(tensors.iter().map(|tensor| tensor.shape.as_slice()))?, value)?.into())
+    Tensor::from_fn(kind, broadcast(tensors.iter().map(|tensor| tensor.shape.as_slice()))?, value)
 }
 
 fn of_images(function: &Function, operands: &[Formula], builder: &mut Builder) -> Lowered<Formula> {
@@ -259,9 +267,7 @@ pub(super) fn cast(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     if let Data::Pixels(pixels) = op.input(0)? {
         return Ok(pixels.cast(kind, builder)?.into());
     }
-    let tensor = label_or_numbers(op.input(0)?, builder)?;
-    Ok(Tensor::from_fn(kind, tensor.shape.clone(), |index| {
-        builder.shortened(kind.convert(&tensor.at(index)))
-    })?
-    .into())
+    let tensor = label_or_numbers(&op.input(0)?.elements(), builder)?;
+    let converted = |index: &[usize]| builder.shortened(kind.convert(&tensor.at(index)));
+    Ok(op.input(0)?.with_elements(Tensor::from_fn(kind, tensor.shape.clone(), converted)?))
 }

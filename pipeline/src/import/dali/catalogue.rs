@@ -2,7 +2,7 @@
 
 use super::{
     arithmetic, colour, conditionals, crops, data::Data, decoders, filters, indexing, op::Op, random,
-    readers, reductions, resize, shapes, transforms, warps,
+    readers, reductions, reshape, resize, shapes, transforms, warps,
 };
 use crate::import::{Lowered, Refusal, builder::Builder};
 
@@ -20,10 +20,10 @@ const IGNORED: &str = "device preserve preserve_name seed num_threads max_batch_
     lazy_init read_ahead dont_use_mmap prefetch_queue_depth tensor_init_bytes skip_cached_images index_paths blocking no_copy \
     use_copy_kernel repeat_last affine hw_decoder_load hybrid_huffman_threshold memory_stats split_stages use_chunk_allocator \
     device_memory_padding host_memory_padding device_memory_padding_jpeg2k host_memory_padding_jpeg2k cache_batch_copy \
-    cache_debug cache_size cache_threshold cache_type jpeg_fancy_upsampling use_fast_idct minibatch_size";
+    cache_debug cache_size cache_threshold cache_type jpeg_fancy_upsampling minibatch_size";
 /// These are supported only at their default, which is 0.
 const ONLY_ZERO: &str =
-    "batch crop_d depthwise dtypes image_type pad_output per_channel resize_z save_attrs ddof";
+    "batch crop_d depthwise dtypes image_type pad_output per_channel resize_z save_attrs ddof use_fast_idct";
 
 const SHARDING: &str = "shard_id num_shards stick_to_shard pad_last_batch random_shuffle shuffle_after_epoch";
 const DECODING: &str = "output_type adjust_orientation dtype";
@@ -123,15 +123,16 @@ const ENTRIES: &[Entry] = &[
         &["expression_desc integer_constants real_constants"],
         arithmetic::generic,
     ),
+    entry("reductions__Variance reductions__StdDev", &[AXES, "keep_dims"], reductions::reduce),
     entry("Cast CastLike", &["dtype"], arithmetic::cast),
     entry("Constant", &["fdata idata shape dtype layout"], shapes::constant),
     entry("Zeros Ones Full", &["shape dtype layout"], shapes::filled),
     entry("OneHot", &["num_classes on_value off_value axis axis_name dtype"], shapes::one_hot),
     entry("_Shape", &["dtype"], shapes::shape),
     entry("Transpose", &["perm output_layout transpose_layout"], shapes::transpose),
-    entry("Reshape", &["shape rel_shape src_dims layout"], shapes::reshape),
-    entry("ExpandDims", &["axes new_axis_names"], shapes::expand_dims),
-    entry("Squeeze", &[AXES], shapes::squeeze),
+    entry("Reshape", &["shape rel_shape src_dims layout"], reshape::reshape),
+    entry("ExpandDims", &["axes new_axis_names"], reshape::expand_dims),
+    entry("Squeeze", &[AXES], reshape::squeeze),
     entry("Stack Cat", &["axis axis_name"], shapes::join),
     entry("_TensorSubscript TensorSubscript", &["num_subscripts at lo hi step"], indexing::subscript),
     entry(

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// The most elements of a tensor that is no image.
-const MOST_ELEMENTS: usize = 1 << 16;
+pub(super) const MOST_ELEMENTS: usize = 1 << 16;
 const MOST_AXES: usize = 8;
 
 #[derive(Clone)]
@@ -17,9 +17,15 @@ pub(super) enum Data {
     Raw(Raw),
     /// An image, or a statistic of one.
     Pixels(Formula),
+    /// An image under a shape that no operator takes.
+    Reshaped(Formula, Vec<usize>),
     Numbers(Rc<Tensor>),
-    /// A step's result that can only be an output.
-    Computed(Handle),
+    /// A long one-hot row. `values` has the one that is elsewhere, and the one at the index.
+    OneHot {
+        length: f64,
+        index: Number,
+        values: Rc<Tensor>,
+    },
     /// The results of one operator.
     Several(Vec<Data>),
     /// The result of an operator that was refused.
@@ -62,13 +68,34 @@ impl Data {
         }
     }
 
+    /// As an operand of arithmetic on images.
+    pub fn operand(&self) -> Lowered<Formula> {
+        if let Self::Numbers(tensor) = self { Formula::of_tensor(tensor) } else { self.pixels() }
+    }
+
+    /// What arithmetic on each element applies to.
+    pub fn elements(&self) -> Self {
+        if let Self::OneHot { values, .. } = self { Self::Numbers(values.clone()) } else { self.clone() }
+    }
+
+    /// With the result of that arithmetic.
+    pub fn with_elements(&self, values: Tensor) -> Self {
+        match self {
+            Self::OneHot { length, index, .. } => {
+                Self::OneHot { length: *length, index: index.clone(), values: values.into() }
+            }
+            _ => values.into(),
+        }
+    }
+
     pub fn is_not<T>(&self, wanted: &str) -> Lowered<T> {
         let found = match self {
             Self::Raw(Raw::Fed { .. }) => "an external source that is not declared with layout=\"HWC\"",
             Self::Raw(_) => "a file's bytes",
             Self::Pixels(_) => "pixels",
+            Self::Reshaped(..) => "a reshaped image, which can only be an output",
             Self::Numbers(_) => "a small tensor",
-            Self::Computed(_) | Self::Several(_) => "a result that can only be an output",
+            Self::OneHot { .. } | Self::Several(_) => "a long one-hot row",
             Self::Unknown => return refuse(""),
         };
         refuse(format!("it is supported on {wanted}, but is given {found}"))

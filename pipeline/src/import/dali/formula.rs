@@ -272,7 +272,7 @@ impl Formula {
         self.reshaped(image_shape(layout, self.channels()))
     }
 
-    fn in_three_axes(&self) -> Self {
+    pub fn in_three_axes(&self) -> Self {
         if self.shape().len() == 2 { self.laid_out(Layout::Hwc) } else { self.clone() }
     }
 

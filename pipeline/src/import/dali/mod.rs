@@ -17,6 +17,7 @@ mod op;
 mod random;
 mod readers;
 mod reductions;
+mod reshape;
 mod resize;
 mod shapes;
 mod transforms;
@@ -37,7 +38,7 @@ use super::{
 };
 use crate::{Output, Pipeline, PipelineError};
 
-const MOST_OPERATORS: usize = 16_384;
+const MOST_OPERATORS: usize = 8192;
 /// How many numbers all operators together may read and write.
 const MOST_NUMBERS: usize = 1 << 19;
 
@@ -81,8 +82,8 @@ fn find(tensors: &HashMap<&str, Data>, wanted: &InputOutput) -> Lowered<Data> {
 fn lower_op(definition: &OpDef, inputs: Lowered<Vec<Data>>, builder: &mut Builder) -> Vec<Data> {
     let subject = op::python_name(definition);
     builder.origin = op::origin(definition);
-    let op = match inputs {
-        Ok(inputs) => Op::new(definition, inputs),
+    let op = match inputs.and_then(|inputs| readers::with_fed_image(Op::new(definition, inputs), builder)) {
+        Ok(op) => op,
         Err(refusal) => {
             builder.report(&subject, refusal);
             return Vec::new();
@@ -115,8 +116,32 @@ fn lower_op(definition: &OpDef, inputs: Lowered<Vec<Data>>, builder: &mut Builde
 
 fn add_output(data: Data, builder: &mut Builder) -> Lowered<()> {
     let from = match data {
+        Data::Pixels(plane) if plane.axis_names() == "HW" => {
+            let shape = reshape::known_shape(&plane);
+            return add_output(Data::Reshaped(plane, shape), builder);
+        }
         Data::Pixels(formula) => formula.store(builder)?,
-        Data::Computed(step) => step,
+        Data::Reshaped(_, shape) if shape.contains(&0) => {
+            return refuse("an image of varying size must keep its three axes");
+        }
+        Data::Reshaped(formula, shape) => {
+            let image = formula.in_three_axes().store(builder)?;
+            builder.step(
+                "reshape",
+                &[&image],
+                args![shape = shape.iter().map(|&len| len as f64).collect::<Vec<_>>()],
+            )?
+        }
+        Data::OneHot { length, index, values } => {
+            let args = args![
+                length = length,
+                index = index,
+                off = &values.values[0],
+                on = &values.values[1],
+                dtype = values.kind.delivered()?
+            ];
+            builder.step("indicator", &[&Handle::field("label")], args)?
+        }
         Data::Raw(Raw::Member { name, length }) if !name.contains(';') => {
             builder.pipeline.outputs.push(Output {
                 name: String::new(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, rc::Rc};
 use feedmill_proto::dali::{Argument, OpDef};
 
 use super::{
-    data::{Data, Kind, Tensor, elements},
+    data::{Data, Kind, MOST_ELEMENTS, Tensor, elements},
     formula::Formula,
 };
 use crate::import::{
@@ -90,7 +90,7 @@ impl<'a> Op<'a> {
             return Ok(Some(data.clone()));
         }
         let Some(arg) = self.stored.get(name).filter(|_| self.has(name)) else { return Ok(None) };
-        let values: Vec<_> = stored_numbers(arg).map(Number::from).collect();
+        let values: Vec<_> = stored_numbers(arg).take(MOST_ELEMENTS + 1).map(Number::from).collect();
         elements(&[values.len()]).map_err(|refusal| refusal.within(name))?;
         let shape =
             if arg.extra_args.is_empty() && values.len() == 1 { Vec::new() } else { vec![values.len()] };

@@ -130,6 +130,20 @@ pub(super) fn external_source(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     }
 }
 
+/// An external source that declares nothing is the decoded image, if the operator takes only images.
+pub(super) fn with_fed_image<'a>(mut op: Op<'a>, builder: &mut Builder) -> Lowered<Op<'a>> {
+    let takes_images = ["Resize", "Crop", "Flip", "Rotate", "Warp", "Color", "Paste", "Blur"]
+        .iter()
+        .any(|part| op.name.contains(part));
+    if let Some(fed @ Data::Raw(Raw::Fed { kind: None | Some(Kind::U8), .. })) = op.inputs.first_mut()
+        && takes_images
+        && !op.name.contains("__")
+    {
+        *fed = decoded(fed, true, builder)?.into();
+    }
+    Ok(op)
+}
+
 /// Decodes the sample's one image.
 pub(super) fn decoded(data: &Data, upright: bool, builder: &mut Builder) -> Lowered<Handle> {
     let Data::Raw(raw) = data else { return data.is_not("a file's bytes") };

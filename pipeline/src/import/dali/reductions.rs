@@ -25,7 +25,8 @@ pub(super) fn reduce(op: &Op, builder: &mut Builder) -> Lowered<Data> {
         "reductions__Min" => Reduction::Min,
         "reductions__Max" => Reduction::Max,
         "reductions__Mean" => Reduction::Mean,
-        _ => Reduction::Sum,
+        "reductions__Sum" => Reduction::Sum,
+        _ => Reduction::Variance,
     };
     let (names, shape, input_kind) = match op.input(0)? {
         Data::Numbers(tensor) => (" ".repeat(tensor.shape.len()), tensor.shape.clone(), tensor.kind),
@@ -34,7 +35,7 @@ pub(super) fn reduce(op: &Op, builder: &mut Builder) -> Lowered<Data> {
             .map(|pixels| (pixels.axis_names().to_owned(), pixels.shape().into(), pixels.kind()))?,
     };
     let kind = op.kind(match (reduction, input_kind) {
-        (Reduction::Mean, kind) if !kind.is_float() => Kind::F32,
+        (Reduction::Mean | Reduction::Variance, kind) if !kind.is_float() => Kind::F32,
         (Reduction::Sum, Kind::Unsigned(_) | Kind::Bool) => Kind::Unsigned(64),
         (Reduction::Sum, Kind::Signed(_)) => Kind::I64,
         (_, kind) => kind,
@@ -45,6 +46,13 @@ pub(super) fn reduce(op: &Op, builder: &mut Builder) -> Lowered<Data> {
         shape.iter().enumerate().map(|(axis, &len)| if axes.contains(&axis) { 1 } else { len }).collect();
     let shape = (0..kept.len()).filter(|axis| keeps || !axes.contains(axis)).map(|axis| kept[axis]).collect();
     match op.input(0)? {
+        _ if reduction == Reduction::Variance => {
+            let mean = op.input(1)?.operand()?;
+            let mean = if keeps || mean.channels() == 1 { mean } else { mean.reshaped(kept) };
+            let variance = variance_about(&op.pixels()?, mean, &axes, builder)?;
+            let code = if op.name == "reductions__StdDev" { "sqrt($0)" } else { "$0" };
+            Ok(Formula::shaped(code, &[variance], kind, shape, None, builder)?.into())
+        }
         Data::Numbers(tensor) => {
             Ok(Tensor { shape, ..of_tensor(tensor, reduction, &kept, kind, builder)? }.into())
         }
@@ -94,6 +102,9 @@ fn of_pixels(
             );
         }
         result = statistic(pixels, reduction, builder)?;
+    }
+    if reduction == Reduction::Variance && (result.is_spatial() || !pixels.is_spatial()) {
+        return refuse("a deviation is supported over both the height and the width of an image");
     }
     if !is_reduced('C') || pixels.channels() == 1 {
         return Ok(result);
@@ -151,15 +162,23 @@ fn statistic(pixels: &Formula, reduction: Reduction, builder: &mut Builder) -> L
     )
 }
 
+fn variance_about(
+    pixels: &Formula,
+    mean: Formula,
+    axes: &[usize],
+    builder: &mut Builder,
+) -> Lowered<Formula> {
+    let [variance, own_mean] =
+        [Reduction::Variance, Reduction::Mean].map(|each| of_pixels(pixels, each, axes, builder));
+    Formula::apply("$0 + ($1 - $2) * ($1 - $2)", &[variance?, own_mean?, mean], Kind::F32, None, builder)
+}
+
 pub(super) fn normalize(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let mut pixels = op.pixels()?;
     if pixels.kind() == Kind::U8 && !(op.has("mean") && op.has("stddev")) {
         pixels = pixels.image(builder)?.into();
     }
-    let given = |name| match op.data(name)? {
-        Some(Data::Numbers(tensor)) => Formula::of_tensor(&tensor).map(Some),
-        other => other.map(|data| data.pixels()).transpose(),
-    };
+    let given = |name| op.data(name)?.map(|data| data.operand()).transpose();
     let (mean, deviation) = (given("mean")?, given("stddev")?);
     let (scale, shift, epsilon) =
         (op.fixed("scale", 1.0)?, op.fixed("shift", 0.0)?, op.fixed("epsilon", 0.0)?);
@@ -187,23 +206,10 @@ pub(super) fn normalize(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let axes = op.axes(names)?.unwrap_or(
         (0..names.len()).filter(|&axis| !(is_per_channel && names.find('C') == Some(axis))).collect(),
     );
-    if deviation.is_none()
-        && !"HW".chars().all(|name| names.find(name).is_some_and(|axis| axes.contains(&axis)))
-    {
-        return refuse("it must reduce both the height and the width");
-    }
     let variance = match (deviation, &mean) {
         (Some(deviation), _) => Formula::apply("$0 * $0", &[deviation], Kind::F32, None, builder)?,
         (None, None) => of_pixels(&pixels, Reduction::Variance, &axes, builder)?,
-        // The deviation is taken about the given mean.
-        (None, Some(mean)) => {
-            let own = [
-                of_pixels(&pixels, Reduction::Variance, &axes, builder)?,
-                of_pixels(&pixels, Reduction::Mean, &axes, builder)?,
-                mean.clone(),
-            ];
-            Formula::apply("$0 + ($1 - $2) * ($1 - $2)", &own, Kind::F32, None, builder)?
-        }
+        (None, Some(mean)) => variance_about(&pixels, mean.clone(), &axes, builder)?,
     };
     let mean = mean.map_or_else(|| of_pixels(&pixels, Reduction::Mean, &axes, builder), Ok)?;
     let operands = [pixels.clone(), mean, variance, pixels.per_channel(&[epsilon.into()])?];

@@ -19,7 +19,7 @@ use crate::{
 
 /// By DALI's numbers. Linear and triangular are the same.
 const FILTERS: [Filter; 6] =
-    [Filter::Nearest, Filter::Linear, Filter::Cubic, Filter::Lanczos, Filter::Linear, Filter::Gaussian];
+    [Filter::Nearest, Filter::Linear, Filter::Cubic, Filter::Lanczos, Filter::Linear, Filter::DaliGaussian];
 /// The most that keeping a fractional scale may widen the region.
 const MOST_ADJUSTMENT: f64 = 10.0;
 
@@ -34,7 +34,7 @@ struct Mapping {
 
 pub(super) fn resize(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let kind = op.kind(op.pixels()?.kind())?;
-    let mut image = op.pixels()?.cast(kind, builder)?.image(builder)?;
+    let image = op.pixels()?.cast(kind, builder)?.image(builder)?;
     let mut mapping = mapping(op, builder, &image)?;
     if op.name == "ResizeCropMirror" {
         // Its window may reach past the resized image, where the edge repeats.
@@ -52,9 +52,6 @@ pub(super) fn resize(op: &Op, builder: &mut Builder) -> Lowered<Data> {
             sides: window.sides,
             is_whole: false,
         };
-    }
-    if op.has("size") || op.has("resize_x") || op.has("resize_y") || op.has("crop_w") || op.has("crop") {
-        image = geometry::check_size(builder, &image, &mapping.sides)?;
     }
     let resized = resample(op, builder, &image, &mapping)?;
     Ok(geometry::flip(builder, &resized, mapping.flips)?.into())
@@ -110,7 +107,7 @@ fn resample(op: &Op, builder: &mut Builder, image: &Handle, mapping: &Mapping) -
         let chosen = |changed: &Pair, kept: Pair| {
             pair(|axis| if axes[axis] { &changed[axis] } else { &kept[axis] }.clone())
         };
-        let size = geometry::size(&chosen(&mapping.sides, own.clone()));
+        let size = geometry::resized_size(&chosen(&mapping.sides, own.clone()));
         let mut args = args![size = size, filter = filter, antialias = antialias, convention = "dali"];
         if !mapping.is_whole {
             let (start, extent) =

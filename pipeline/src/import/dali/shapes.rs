@@ -1,4 +1,4 @@
-//! The operators that make small tensors, or that give a tensor other axes.
+//! The operators that make small tensors, or that reorder or join tensors.
 
 use super::{
     data::{Data, Kind, Tensor, broadcast, elements},
@@ -9,9 +9,8 @@ use super::{
 use crate::{
     Layout,
     import::{
-        Lowered, Refusal,
-        builder::{Builder, Handle, args},
-        number::Number,
+        Lowered,
+        builder::{Builder, args},
         refuse,
     },
 };
@@ -63,14 +62,8 @@ pub(super) fn one_hot(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let new_axis = axis(op.fixed("axis", -1.0)?, shape.len() + 1)?;
     // A row for a thousand classes is too long as expressions.
     if shape.is_empty() && classes > 64.0 {
-        let args = args![
-            length = classes,
-            index = input.values[0].trunc(),
-            on = on,
-            off = off,
-            dtype = kind.delivered()?
-        ];
-        return Ok(Data::Computed(builder.step("indicator", &[&Handle::field("label")], args)?));
+        let values = Tensor::vector(kind, vec![off, on]).into();
+        return Ok(Data::OneHot { length: classes, index: input.values[0].trunc(), values });
     }
     let is_scalar = shape.is_empty();
     shape.insert(new_axis, classes as usize);
@@ -119,107 +112,6 @@ pub(super) fn transpose(op: &Op, builder: &mut Builder) -> Lowered<Data> {
         pixels = Formula::holding(builder.step("transpose", &[&image], args![swap = true])?, pixels.kind());
     }
     Ok(pixels.laid_out(if names.starts_with('C') { Layout::Chw } else { Layout::Hwc }).into())
-}
-
-/// Gives the first input a shape that `change` works out from its own. In an image's, 0 stands for a side.
-fn reshaped(
-    op: &Op,
-    builder: &mut Builder,
-    change: impl Fn(&[usize], &str) -> Lowered<Vec<usize>>,
-) -> Lowered<Data> {
-    if let Data::Pixels(pixels) = op.input(0)? {
-        let shape = change(pixels.shape(), pixels.axis_names())?;
-        let essence = |shape: &[usize]| shape.iter().copied().filter(|&len| len != 1).collect::<Vec<_>>();
-        let is_image = matches!(shape[..], [0, 0] | [0, 0, 1 | 3] | [1 | 3, 0, 0]);
-        if essence(&shape) != essence(pixels.shape()) || (pixels.is_spatial() && !is_image) || shape.len() > 3
-        {
-            return refuse("an image can only gain or lose the axis of its one channel");
-        }
-        return Ok(pixels.reshaped(shape).into());
-    }
-    let tensor = label_or_numbers(op.input(0)?, builder)?;
-    let shape = change(&tensor.shape, &" ".repeat(tensor.shape.len()))?;
-    if elements(&shape)? != tensor.values.len() {
-        return refuse(format!("the shape {shape:?} does not hold {} elements", tensor.values.len()));
-    }
-    Ok(Tensor { shape, ..(*tensor).clone() }.into())
-}
-
-pub(super) fn reshape(op: &Op, builder: &mut Builder) -> Lowered<Data> {
-    if let Data::Pixels(pixels) = op.input(0)?
-        && op.text("layout").is_some_and(|layout| {
-            layout.len() == 3 && pixels.channels() == 3 && layout != pixels.axis_names()
-        })
-    {
-        return refuse("an image's axes cannot be renamed");
-    }
-    let constants = |data: &Data| {
-        let values = data.tensor()?.values.iter().map(Number::constant).collect::<Option<Vec<_>>>();
-        values.ok_or_else(|| Refusal("its shape must be the same for all samples".to_owned()))
-    };
-    let given = op.inputs.get(1).map_or_else(|| op.fixed_list("shape"), constants)?;
-    let (has_shape, relative) =
-        (op.inputs.len() > 1 || op.arg_names().any(|name| name == "shape"), op.fixed_list("rel_shape")?);
-    let lengths = if let Data::Pixels(pixels) = op.input(0)? { pixels.lengths() } else { Vec::new() };
-    reshaped(op, builder, |own, _| {
-        let sources = op
-            .fixed_list("src_dims")?
-            .into_iter()
-            .map(|source| if source < 0.0 { Ok(1) } else { axis(source, own.len()).map(|axis| own[axis]) });
-        let sources: Vec<_> = if op.arg_names().any(|name| name == "src_dims") {
-            sources.collect::<Lowered<_>>()?
-        } else {
-            own.into()
-        };
-        let scaled = relative.iter().zip(&sources).map(|(&factor, &len)| {
-            if factor < 0.0 {
-                -1.0
-            } else if len == 0 && factor != 1.0 {
-                2.0
-            } else {
-                (factor * len as f64).round()
-            }
-        });
-        let mut wanted: Vec<_> = match () {
-            _ if has_shape => given.clone(),
-            _ if !relative.is_empty() => scaled.collect(),
-            _ => return Ok(sources),
-        };
-        if own.contains(&0) {
-            // An image keeps each side that is given as it is, and one that is left open.
-            let sides =
-                lengths.iter().zip(own).filter(|(_, len)| **len == 0).map(|(side, _)| side.constant());
-            let start = usize::from(own[0] != 0 && wanted.len() == 3);
-            wanted
-                .iter_mut()
-                .skip(start)
-                .zip(sides)
-                .filter(|(len, side)| **len < 0.0 || Some(**len) == *side)
-                .for_each(|(len, _)| *len = 0.0);
-        }
-        let known: f64 = wanted.iter().filter(|&&len| len > 0.0).product();
-        let all = own.iter().filter(|&&len| len > 0).product::<usize>() as f64;
-        Ok(wanted.into_iter().map(|len| if len < 0.0 { all / known } else { len } as usize).collect())
-    })
-}
-
-pub(super) fn expand_dims(op: &Op, builder: &mut Builder) -> Lowered<Data> {
-    let mut axes = op.fixed_list("axes")?;
-    axes.sort_by(f64::total_cmp);
-    reshaped(op, builder, |own, _| {
-        let mut shape = own.to_vec();
-        axes.iter()
-            .take(16)
-            .try_for_each(|&new| axis(new, shape.len() + 1).map(|axis| shape.insert(axis, 1)))?;
-        Ok(shape)
-    })
-}
-
-pub(super) fn squeeze(op: &Op, builder: &mut Builder) -> Lowered<Data> {
-    reshaped(op, builder, |own, names| {
-        let axes = op.axes(names)?.unwrap_or_default();
-        Ok((0..own.len()).filter(|axis| !axes.contains(axis)).map(|axis| own[axis]).collect())
-    })
 }
 
 /// `stack` and `cat`.

@@ -118,12 +118,11 @@ fn resample(image: &Handle, sides: &Pair, filter: f64, builder: &mut Builder) ->
     let &(filter, antialias) = FILTERS
         .get(filter as usize)
         .ok_or_else(|| Refusal(format!("interpolation_type={filter} is not supported")))?;
-    let image = geometry::check_size(builder, image, sides)?;
     builder.step(
         "resize",
-        &[&image],
+        &[image],
         args![
-            size = geometry::size(sides),
+            size = geometry::resized_size(sides),
             filter = filter_index(filter),
             antialias = antialias,
             convention = "dali"
@@ -234,7 +233,7 @@ fn warp(op: &Op, linear: [Number; 4], shift: Pair, builder: &mut Builder) -> Low
     let mut args = args![matrix = matrix, filter = filter, border = "blend"];
     // With the input's own capacity, each image keeps its size.
     if op::capacity(op.result())? != op::capacity(&op.definition.inputs[0])? {
-        args.extend(args![size = geometry::size(&op.result_capacity()?)]);
+        args.extend(args![size = op::capacity(op.result()).map(|[width, height]| [height, width])?]);
     }
     builder.step("affine", &[op.image()], args)
 }

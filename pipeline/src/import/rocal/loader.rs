@@ -114,7 +114,7 @@ fn scaled_to_fit(op: &Op, image: &Handle, builder: &mut Builder) -> Lowered<Hand
     // At a half, a quarter and an eighth, libjpeg averages.
     let averages = eighths.less(3.0).max(eighths.equal(4.0));
     let args = args![
-        size = geometry::size(&sides),
+        size = geometry::resized_size(&sides),
         region = [0.0.into(), 0.0.into(), right, bottom],
         filter = averages.select(filter_index(Filter::Box), filter_index(Filter::Lanczos)),
         convention = "dali",

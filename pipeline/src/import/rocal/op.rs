@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-const MOST_CHOICES: usize = 4096;
+const MOST_VALUES: usize = 1 << 14;
 
 pub(super) struct Op<'a> {
     pub definition: &'a OperatorDef,
@@ -107,7 +107,13 @@ impl<'a> Op<'a> {
             .chain(arg.enum_value.map(|value| value.value));
         let others =
             arg.uints.iter().map(|&uint| uint as f64).chain(arg.bools.iter().map(|&flag| flag.into()));
-        Ok(floats.chain(ints).chain(short.map(f64::from)).chain(others).collect())
+        let values: Vec<_> =
+            floats.chain(ints).chain(short.map(f64::from)).chain(others).take(MOST_VALUES + 1).collect();
+        if values.len() > MOST_VALUES {
+            refuse(format!("{name} has over {MOST_VALUES} values"))
+        } else {
+            Ok(values)
+        }
     }
 
     /// A number that is the same for all samples.
@@ -143,9 +149,7 @@ impl<'a> Op<'a> {
         ) {
             _ if self.is_unset(name) => uniform(range)?,
             ("UniformRand", &[low, high], _) => uniform([low, high])?,
-            ("CustomRand", _, Some(weights))
-                if weights.len() == values.len() && values.len() <= MOST_CHOICES =>
-            {
+            ("CustomRand", _, Some(weights)) if weights.len() == values.len() => {
                 let index =
                     builder.draw("weighted_index", weights.iter().map(|&weight| weight.into()).collect())?;
                 index.pick(values.iter().map(|&value| value.into()))
