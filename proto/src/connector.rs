@@ -5,6 +5,8 @@
 
 use std::{
     io,
+    net::SocketAddr,
+    os::fd::AsFd,
     pin::{Pin, pin},
     task::{Context, Poll, ready},
 };
@@ -25,7 +27,21 @@ pub(crate) fn connector() -> Connector {
     tcp.set_nodelay(true);
     // tonic adds TLS on top.
     tcp.enforce_http(false);
-    MapResponse::new(tcp, |stream| TokioIo::new(Socket { stream: stream.into_inner(), read_this_turn: 0 }))
+    MapResponse::new(tcp, |stream| {
+        let stream = stream.into_inner();
+        stop_pacing_on_loopback(&stream, stream.peer_addr());
+        TokioIo::new(Socket { stream, read_this_turn: 0 })
+    })
+}
+
+/// Loopback has no congestion, and where BBR is the default its pacing only costs time. If the system refuses, the
+/// socket still works.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn stop_pacing_on_loopback(socket: &impl AsFd, address: io::Result<SocketAddr>) {
+    #[cfg(target_os = "linux")]
+    if address.is_ok_and(|address| address.ip().is_loopback()) {
+        let _ = socket2::SockRef::from(socket).set_tcp_congestion(b"reno");
+    }
 }
 
 pub(crate) struct Socket {

@@ -16,7 +16,7 @@ use tonic::{
 };
 
 use crate::{
-    connector::connector,
+    connector::{connector, stop_pacing_on_loopback},
     monitor::Monitor,
     security::{Pass, Security, SecurityError},
     v1::coordinator_client::CoordinatorClient,
@@ -144,12 +144,8 @@ impl Listener {
     pub async fn bind(address: SocketAddr) -> Result<Self, ServeError> {
         let failed = |cause| ServeError::Listen { address, cause };
         let socket = TcpListener::bind(address).await.map_err(failed)?;
-        // Loopback has no congestion, and where BBR is the default its pacing only costs time. Connections
-        // inherit the choice; if the system refuses it, they still work.
-        #[cfg(target_os = "linux")]
-        if address.ip().is_loopback() {
-            let _ = socket2::SockRef::from(&socket).set_tcp_congestion(b"reno");
-        }
+        // Connections inherit this.
+        stop_pacing_on_loopback(&socket, socket.local_addr());
         Ok(Self { address: socket.local_addr().map_err(failed)?, socket })
     }
 
