@@ -89,7 +89,11 @@ impl Schedule {
         let padding = (0..size.saturating_sub(valid)).map(|row| self.length + self.rank * size + row);
         let positions = (first + before..first + before + valid).chain(padding);
         positions
-            .map(|position| Row { position, id: epoch.row(position), valid: position < epoch.valid_length() })
+            .map(|position| Row {
+                position,
+                id: epoch.row(position),
+                valid: position < self.length.min(epoch.valid_length()),
+            })
             .collect()
     }
 
