@@ -41,8 +41,8 @@ impl BoundArgs {
         Ok(Self { operator, step: index as u64, values: values.collect::<Result<_, _>>()? })
     }
 
-    /// The steps whose size an argument reads.
-    pub fn measured_steps(&self) -> BTreeSet<usize> {
+    /// The steps whose size an argument reads. `None` is this step's input.
+    pub fn measured_steps(&self) -> BTreeSet<Option<usize>> {
         let mut steps = BTreeSet::new();
         for value in &self.values {
             if let Arg::Numbers(numbers) = value {

@@ -76,13 +76,14 @@ impl Expression {
         }
     }
 
-    /// Adds the steps whose size it reads.
-    pub fn find_measured(&self, steps: &mut BTreeSet<usize>) {
+    /// Adds the steps whose size it reads, and `None` for that of its own step's input.
+    pub fn find_measured(&self, steps: &mut BTreeSet<Option<usize>>) {
         match self {
             Self::Call(_, args) => args.iter().for_each(|arg| arg.find_measured(steps)),
             Self::Variable(variable) => variable.1.find_measured(steps),
-            Self::SideOf { step, .. } => steps.extend([*step]),
-            Self::Constant(_) | Self::Side(_) | Self::Label => {}
+            Self::SideOf { step, .. } => steps.extend([Some(*step)]),
+            Self::Side(_) => steps.extend([None]),
+            Self::Constant(_) | Self::Label => {}
         }
     }
 }

@@ -25,6 +25,8 @@ pub(crate) struct CheckedStep {
     pub inputs: Vec<Input>,
     /// The steps whose size it reads.
     pub measured: Vec<usize>,
+    /// Whether its arguments are known before any step is traced.
+    pub is_foreseeable: bool,
     pub result: Type,
     /// The name of each shader that it may call, and its index among the graph's routines.
     routines: Vec<(&'static str, usize)>,
@@ -119,9 +121,11 @@ impl Graph {
             step,
             Scope { variables: &pipeline.variables, steps: &pipeline.steps },
         )?;
+        let measured = args.measured_steps();
         Ok(CheckedStep {
             place: Place::step(index, step),
-            measured: args.measured_steps().into_iter().collect(),
+            measured: measured.iter().flatten().copied().collect(),
+            is_foreseeable: measured.is_empty(),
             args,
             inputs,
             result: Type::Encoded,

@@ -32,8 +32,8 @@ pub struct Operator {
     pub(crate) uses: &'static [Shader],
     /// Whether it mixes samples, and so draws once for the whole batch.
     pub(crate) mixes: bool,
-    /// Whether it needs only the input that it chooses.
-    pub(crate) chooses: bool,
+    /// For one that needs only one of so many inputs: which.
+    pub(crate) choice: Option<fn(&Args, usize) -> usize>,
 }
 
 impl Operator {
@@ -51,7 +51,7 @@ impl Operator {
             clamps: true,
             uses: &[],
             mixes: false,
-            chooses: false,
+            choice: None,
         }
     }
 
@@ -72,8 +72,8 @@ impl Operator {
         Self { clamps: false, ..self }
     }
 
-    pub(crate) const fn choosing(self) -> Self {
-        Self { chooses: true, ..self }
+    pub(crate) const fn choosing(self, choice: fn(&Args, usize) -> usize) -> Self {
+        Self { choice: Some(choice), ..self }
     }
 
     pub(crate) const fn result(self, result: Typing) -> Self {

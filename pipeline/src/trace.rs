@@ -88,7 +88,7 @@ pub enum TracedOutput {
     Computed { bytes: Vec<u8>, shape: Vec<usize> },
 }
 
-/// It holds every step's nodes, also those that no output needs for this sample.
+/// It may hold nodes that no output needs for this sample.
 #[derive(Debug, Clone)]
 pub struct Trace {
     pub nodes: Vec<Node>,
@@ -97,6 +97,37 @@ pub struct Trace {
 }
 
 impl Plan {
+    /// Leaves out the branches that no source takes. A policy of augmentations has dozens.
+    fn needed_steps(&self, sources: &[Source]) -> Vec<bool> {
+        let mut is_needed = vec![false; self.graph.steps.len()];
+        let need = |is_needed: &mut [bool], input: Input| {
+            if let Input::Step(index) = input {
+                is_needed[index] = true;
+            }
+        };
+        self.origins.iter().for_each(|&origin| need(&mut is_needed, origin));
+        for &index in self.graph.order.iter().rev() {
+            let step = &self.graph.steps[index];
+            match step.args.operator.choice.filter(|_| step.is_foreseeable) {
+                _ if !is_needed[index] => {}
+                None => step.needs().for_each(|input| need(&mut is_needed, input)),
+                Some(choice) => {
+                    for source in sources {
+                        let args = step.args.for_sample(Facts {
+                            key: source.key,
+                            label: source.label,
+                            image: source.upright_size,
+                            sizes: &[],
+                        });
+                        let chosen = if args.flag(WHEN.name) { choice(&args, step.inputs.len()) } else { 0 };
+                        step.inputs.get(chosen).inspect(|&&input| need(&mut is_needed, input));
+                    }
+                }
+            }
+        }
+        is_needed
+    }
+
     /// Traces one source, or two that are each other's partner in a mix. `batch` is the key of the batch's first row.
     ///
     /// It fails, with the index of the source and the reason, if a step that an output needs cannot be applied.
@@ -113,14 +144,15 @@ impl Plan {
             Input::Step(index) => results[index].clone(),
             Input::Image | Input::Label => Traced::Raw,
         };
-        for &index in &self.graph.order {
+        let is_needed = self.needed_steps(sources);
+        for &index in self.graph.order.iter().filter(|&&index| is_needed[index]) {
             let step = &self.graph.steps[index];
             for (sample, source) in sources.iter().enumerate() {
                 let inputs: Vec<_> =
                     step.inputs.iter().map(|&input| value(&results[sample], input)).collect();
                 let partner = value(&results[sources.len() - 1 - sample], step.inputs[0]);
                 let operator = step.args.operator;
-                let needed = step.needs().skip(if operator.chooses { inputs.len() } else { 0 });
+                let needed = step.needs().skip(if operator.choice.is_some() { inputs.len() } else { 0 });
                 let mut needed = needed
                     .map(|input| value(&results[sample], input))
                     .chain(operator.mixes.then(|| partner.clone()));

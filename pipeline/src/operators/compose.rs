@@ -2,6 +2,7 @@
 
 use crate::{
     DType, Family, Operator, Param,
+    args::Args,
     canvas::Traced,
     error::Problem,
     shader::Shader,
@@ -27,21 +28,24 @@ pub const ONE_OF: Operator = Operator::new(
     "torchvision's RandomChoice.",
 )
 .inputs(1, 64)
-.choosing()
+.choosing(chosen)
 .params(&[Param::integer("index", "Which one, from 0. Drawn evenly if left out.")
     .within(0.0, 63.0)
     .optional()])
 .result(|_, inputs| inputs.iter().try_fold(inputs[0].clone(), |either, input| either.either(input)))
 .trace(&[], |args, canvas| {
     let count = canvas.inputs.len();
-    let index = args
-        .optional("index")
-        .map_or_else(|| args.draws("").integer(0, count as i64 - 1), |index| index as i64);
-    match canvas.inputs.get(index as usize) {
+    let index = chosen(args, count);
+    match canvas.inputs.get(index) {
         Some(chosen) => canvas.value = chosen.clone(),
         None => canvas.fail(format!("index is {index}, and it has {count} inputs")),
     }
 });
+
+fn chosen(args: &Args, count: usize) -> usize {
+    args.optional("index")
+        .map_or_else(|| args.draws("").integer(0, count as i64 - 1) as usize, |index| index as usize)
+}
 
 pub const BLEND: Operator = Operator::new(
     "blend",
