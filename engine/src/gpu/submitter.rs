@@ -1,4 +1,4 @@
-//! The thread that owns the queue. It merges the parcels that are waiting into one submission.
+//! Feeds the device's queue. A thread merges the parcels that are waiting into one submission.
 //!
 //! A kernel takes as long as its slowest workgroup, so one dispatch for many images costs far less than many
 //! dispatches. The busier the device, the more parcels wait, and the larger submissions become.
@@ -12,6 +12,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use wgpu::MapMode;
 
 use super::{device::Device, parcel::Sealed, recorder::Recorder, timer::Timer};
@@ -30,26 +31,32 @@ struct Request {
 }
 
 /// Stops the thread when dropped.
-pub(super) struct Handle(Option<(mpsc::Sender<Request>, JoinHandle<()>)>);
+pub(super) struct Handle {
+    submitter: Arc<Mutex<Submitter>>,
+    thread: Option<(mpsc::Sender<Request>, JoinHandle<()>)>,
+}
 
 impl Handle {
     pub fn spawn(device: Arc<Device>) -> Self {
         let (sender, requests) = mpsc::channel();
-        let submitter =
-            Submitter { device: device.clone(), recorder: Recorder::default(), idle_timers: Vec::new() };
-        let thread = thread::Builder::new().name("submit".to_owned()).spawn(move || {
-            // wgpu panics in some calls on a lost device.
-            if catch_unwind(AssertUnwindSafe(|| submitter.serve(&requests))).is_err() {
-                device.fail("the thread that feeds it panicked");
-            }
-        });
-        Self(Some((sender, thread.expect("the system starts a thread"))))
+        let submitter = Submitter { device, recorder: Recorder::default(), idle_timers: Vec::new() };
+        let submitter = Arc::new(Mutex::new(submitter));
+        let shared = submitter.clone();
+        let serve = move || requests.iter().for_each(|first| shared.lock().serve(first, Some(&requests)));
+        let thread = thread::Builder::new().name("submit".to_owned()).spawn(serve);
+        Self { submitter, thread: Some((sender, thread.expect("the system starts a thread"))) }
     }
 
-    /// If the thread has died, `reply` is dropped, which tells the caller.
+    /// If the device panics, `reply` is dropped, which tells the caller.
     pub fn send(&self, parcel: Sealed, reply: Reply) {
-        if let Some((sender, _)) = &self.0 {
-            let _ = sender.send(Request { parcel, reply });
+        let request = Request { parcel, reply };
+        // Waking the thread and being woken by it would take a lone image longer than its kernels do.
+        if request.parcel.tasks.len() == 1
+            && let Some(mut idle) = self.submitter.try_lock()
+        {
+            idle.serve(request, None);
+        } else if let Some((sender, _)) = &self.thread {
+            let _ = sender.send(request);
         }
     }
 }
@@ -57,7 +64,7 @@ impl Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         // Joining keeps the thread out of the driver while the process exits.
-        if let Some((sender, thread)) = self.0.take() {
+        if let Some((sender, thread)) = self.thread.take() {
             drop(sender);
             let _ = thread.join();
         }
@@ -80,17 +87,21 @@ struct Submitter {
 }
 
 impl Submitter {
-    fn serve(mut self, requests: &mpsc::Receiver<Request>) {
-        let mut waiting = VecDeque::new();
+    /// Runs `first`, and any `more` that come meanwhile.
+    fn serve(&mut self, first: Request, more: Option<&mpsc::Receiver<Request>>) {
+        *self.device.busy_since.lock() = Some(Instant::now());
+        // wgpu panics in some calls on a lost device.
+        if catch_unwind(AssertUnwindSafe(|| self.work_until_idle(first, more))).is_err() {
+            self.device.fail("the thread that feeds it panicked");
+        }
+        *self.device.busy_since.lock() = None;
+    }
+
+    fn work_until_idle(&mut self, first: Request, more: Option<&mpsc::Receiver<Request>>) {
+        let mut waiting = VecDeque::from([first]);
         let mut in_flight = VecDeque::new();
-        loop {
-            if waiting.is_empty() && in_flight.is_empty() {
-                *self.device.busy_since.lock() = None;
-                let Ok(request) = requests.recv() else { return };
-                *self.device.busy_since.lock() = Some(Instant::now());
-                waiting.push_back(request);
-            }
-            waiting.extend(requests.try_iter());
+        while !(waiting.is_empty() && in_flight.is_empty()) {
+            waiting.extend(more.into_iter().flat_map(mpsc::Receiver::try_iter));
             if !waiting.is_empty() && in_flight.len() < IN_FLIGHT {
                 let merged = self.take_what_fits(&mut waiting);
                 in_flight.push_back(self.submit(merged));
