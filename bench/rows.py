@@ -71,7 +71,7 @@ DALI_SWEEP = [
 # The sweep's best suits the base row. Rows that lean more on the CPU also try this, and the faster counts.
 DALI_ALL_CORES = DaliSetting(CORES, 0.65)
 DALI_RETUNED = ["val", "batch-32", "jpeg420", "camera", "png", "progressive", "webp", "deit", "simclr"]
-HEADLINES = ["u8", "cuda", "dali"]
+HEADLINES = ["u8", "cuda", "dali", "cli"]
 
 
 def beside(name: str, title: str, way: str, peers: list[str], **factors: Any) -> list[Row]:
@@ -117,6 +117,8 @@ ROWS = [
     *beside("ranks", "Eight ranks, u8", "numpy", ["dali"], recipe="train-u8", ranks=8, stretch=2),
     *beside("tar", "Tar shards", "device", ["dali"], data="tar"),
     like_base("parquet", "Parquet shards", "device", data="parquet"),
+    *beside("resnet", "Feeding ResNet-50", "device", ["dali-torch", "data-loader"], trains=True, stretch=2),
+    Row("resnet.alone", "ResNet-50 on one batch that is there", "no-loader", trains=True),
     *beside("png", "32×32 PNGs, to 32×32", "device", ["dali", "data-loader"], recipe="train-32", data="png"),
     *beside("progressive", "Progressive JPEGs", "device", ["dali", "data-loader"], data="progressive"),
     *beside("webp", "WebP", "device", ["dali", "data-loader"], data="webp"),
@@ -132,8 +134,6 @@ ROWS = [
         stretch=2,
         peers=("far-s3.dali",),
     ),
-    *beside("resnet", "Feeding ResNet-50", "device", ["dali-torch", "data-loader"], trains=True, stretch=2),
-    Row("resnet.alone", "ResNet-50 on one batch that is there", "no-loader", trains=True),
 ]
 
 

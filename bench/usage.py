@@ -13,7 +13,7 @@ from harness import Result
 
 INTERVAL_SECONDS = 0.05
 # Memory takes longer to read than the cores' time.
-MEMORY_EVERY = 8
+MEMORY_EVERY = 16
 
 
 def busy_core_seconds() -> float:
