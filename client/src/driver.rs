@@ -35,6 +35,8 @@ use crate::{
     waiting::{Patience, Tally},
 };
 
+/// The first orders leave together, and arrive in any order. Each counts as this much older than the next.
+const HEAD_START: Duration = Duration::from_millis(20);
 const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// How long to stay with a coordinator that has no workers and is cut off from the others.
@@ -267,9 +269,11 @@ impl Driver {
             return self.send(Request::Fetched(Fetched { batch }));
         }
         let worker: Arc<str> = assignment.worker.as_str().into();
+        let later_batches = (self.fetcher.window as u64).saturating_sub(batch + 1);
         let slot = self.slots.entry(batch).or_default();
         let history = History {
-            first_asked: *slot.first_asked.get_or_insert_with(Instant::now),
+            age: slot.first_asked.get_or_insert_with(Instant::now).elapsed()
+                + HEAD_START * later_batches as u32,
             is_suspect: slot.attempts.is_suspect(!slot.fetches.is_empty()),
         };
         slot.fetches.entry(worker.clone()).or_insert_with(|| {

@@ -2,7 +2,7 @@
 //!
 //! Each attempt writes into buffers of its own, and yields them only when every row was written.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
 use feedmill_proto::{
     coordinators::Link,
@@ -44,7 +44,7 @@ pub(crate) struct OpenedJob {
 /// What earlier attempts at a batch mean for the next.
 #[derive(Clone, Copy)]
 pub(crate) struct History {
-    pub first_asked: Instant,
+    pub age: Duration,
     pub is_suspect: bool,
 }
 
@@ -99,7 +99,7 @@ impl Fetcher {
         // For each row of the order, its row in the batch.
         let mut places: Vec<usize> = (0..rows).collect();
         for attempt in 0.. {
-            order.age_milliseconds = history.first_asked.elapsed().as_millis() as u32;
+            order.age_milliseconds = history.age.as_millis() as u32;
             let bad = self.preparer.prepare(worker, &order, &places, &mut batch, claim).await?;
             if bad.is_empty() {
                 break;

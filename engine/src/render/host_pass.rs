@@ -5,39 +5,74 @@
 
 use feedmill_pipeline::Size;
 
-use super::{Raster, X, Y, route::Pass, surface::View, weights::PRECISION_BITS};
+use super::{Raster, Surface, X, Y, route::Pass, surface::View, weights::PRECISION_BITS};
+
+const HALF: i32 = 1 << (PRECISION_BITS - 1);
 
 impl Pass {
     pub(super) fn run_on_host(&self, raster: &Raster, view: View) -> Raster {
         let source = view.of(raster.surface()).reversed_if(self.axis, self.reversed);
-        let (pixels, _) = raster.bytes.as_chunks::<4>();
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            #[target_feature(enable = "avx2")]
+            fn resample(pass: &Pass, raster: &Raster, source: Surface) -> Raster {
+                pass.resample(raster, source)
+            }
+            // SAFETY: the processor has AVX2.
+            return unsafe { resample(self, raster, source) };
+        }
+        self.resample(raster, source)
+    }
+
+    /// Inlined, so that the compiler vectorises it for its caller's instructions.
+    #[inline(always)]
+    fn resample(&self, raster: &Raster, source: Surface) -> Raster {
         let (along, across) = (self.axis, 1 - self.axis);
         let (firsts, weights) = self.weights.table.split_at(self.extent[along] as usize);
         // The table has a row for each tap, which suits threads. A loop is faster with a row for each pixel.
+        let by_pixel = (0..firsts.len()).flat_map(|pixel| weights[pixel..].iter().step_by(firsts.len()));
+        let by_pixel: Vec<_> = by_pixel.copied().collect();
         let taps = self.weights.taps as usize;
-        let by_pixel: Vec<_> = (0..firsts.len())
-            .flat_map(|pixel| weights[pixel..].iter().step_by(firsts.len()))
-            .copied()
-            .collect();
+        let start = |first: i32, line: usize| {
+            source.origin + i64::from(first) * source.step[along] + line as i64 * source.step[across]
+        };
 
-        let size = Size { width: self.extent[X], height: self.extent[Y] };
-        let mut result = Vec::with_capacity(size.pixels() as usize);
-        for y in 0..size.height as usize {
-            result.extend((0..size.width as usize).map(|x| {
-                let (pixel, line) = if along == X { (x, y) } else { (y, x) };
-                let mut at = source.origin
-                    + i64::from(firsts[pixel]) * source.step[along]
-                    + line as i64 * source.step[across];
-                let mut sums = [1 << (PRECISION_BITS - 1); 3];
-                for &weight in &by_pixel[pixel * taps..][..taps] {
-                    let levels = pixels[at as usize];
-                    (0..3).for_each(|channel| sums[channel] += i32::from(levels[channel]) * weight);
-                    at += source.step[along];
+        let (pixels, _) = raster.bytes.as_chunks::<4>();
+        let [width, height] = self.extent.map(|len| len as usize);
+        let (mut result, mut sums) = (vec![0; 4 * width * height], vec![[0; 4]; width]);
+        for (y, row) in result.chunks_exact_mut(4 * width).enumerate() {
+            sums.fill([HALF; 4]);
+            if along == X {
+                for (sum, (&first, weights)) in
+                    sums.iter_mut().zip(firsts.iter().zip(by_pixel.chunks_exact(taps)))
+                {
+                    let (mut at, mut own) = (start(first, y), *sum);
+                    for &weight in weights {
+                        add(&mut own, &pixels[at as usize], weight);
+                        at += source.step[X];
+                    }
+                    *sum = own;
                 }
-                let [red, green, blue] = sums.map(|sum: i32| (sum >> PRECISION_BITS).clamp(0, 255) as u8);
-                [red, green, blue, 0]
-            }));
+            } else {
+                let (first, weights) = (firsts[y], &by_pixel[y * taps..][..taps]);
+                for (tap, &weight) in (first..).zip(weights) {
+                    if source.step[X] == 1 {
+                        let line = &pixels[start(tap, 0) as usize..][..width];
+                        add(sums.as_flattened_mut(), line.as_flattened(), weight);
+                    } else {
+                        (0..width).for_each(|x| add(&mut sums[x], &pixels[start(tap, x) as usize], weight));
+                    }
+                }
+            }
+            for (level, sum) in row.iter_mut().zip(sums.as_flattened()) {
+                *level = (sum >> PRECISION_BITS).clamp(0, 255) as u8;
+            }
         }
-        Raster::new(size, result.into_flattened())
+        Raster::new(Size { width: self.extent[X], height: self.extent[Y] }, result)
     }
+}
+
+#[inline(always)]
+fn add(sums: &mut [i32], levels: &[u8], weight: i32) {
+    sums.iter_mut().zip(levels).for_each(|(sum, &level)| *sum += i32::from(level) * weight);
 }
