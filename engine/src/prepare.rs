@@ -204,10 +204,12 @@ impl<'a> Preparer<'a> {
     where
         'a: 'f,
     {
+        let luma = self.program.plan().decodes_luma();
         if let Some(image) = shaders.and_then(|_| jpeg::parse(file)) {
+            let image = if luma { image.without_chroma() } else { image };
             return limits::check_size(image.size).map(|_| Opened::ForShaders(image));
         }
-        let (decoded, memory) = decode::decode(file, &self.resources.pixels[member])?;
+        let (decoded, memory) = decode::decode(file, luma, &self.resources.pixels[member])?;
         self.stats.host_decodes += 1;
         Ok(Opened::OnHost(decoded, memory))
     }

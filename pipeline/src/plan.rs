@@ -22,6 +22,7 @@ pub struct Plan {
     pub(crate) outputs: Vec<PlannedOutput>,
     /// Where each output comes from.
     pub(crate) origins: Vec<Input>,
+    decodes_luma: bool,
     digest: [u8; 32],
 }
 
@@ -71,6 +72,7 @@ impl Plan {
         format::check_size(pipeline.encoded_len())?;
         check_settings(pipeline).map_err(|problem| problem.at(Place::Pipeline))?;
         let graph = Graph::new(pipeline)?;
+        let decodes_luma = decodes_luma(&graph)?;
 
         let (mut outputs, mut origins) = (Vec::new(), Vec::new());
         for (index, output) in pipeline.outputs.iter().enumerate() {
@@ -80,7 +82,7 @@ impl Plan {
             outputs.push(check_fits(planned, &outputs).map_err(at)?);
             origins.push(origin);
         }
-        Ok(Self { graph, outputs, origins, digest: digest(pipeline) })
+        Ok(Self { graph, outputs, origins, decodes_luma, digest: digest(pipeline) })
     }
 
     pub fn outputs(&self) -> &[PlannedOutput] {
@@ -104,6 +106,11 @@ impl Plan {
     /// Whether a step mixes samples. Row `i` of a batch of `n` is then traced with row `n - 1 - i`.
     pub fn mixes_samples(&self) -> bool {
         self.graph.steps.iter().any(|step| step.args.operator.mixes)
+    }
+
+    /// Whether a YCbCr JPEG gives its stored luma in all three channels.
+    pub fn decodes_luma(&self) -> bool {
+        self.decodes_luma
     }
 
     /// Identifies the steps and outputs. Origins, and the settings that a job may override, do not count.
@@ -135,6 +142,16 @@ fn check_settings(pipeline: &Pipeline) -> Result<(), Problem> {
         }
         _ => Ok(()),
     }
+}
+
+/// A file is decoded once, however many steps ask for it.
+fn decodes_luma(graph: &Graph) -> Result<bool, PipelineError> {
+    let mut decodes = graph.steps.iter().filter(|step| step.args.operator.name == "decode");
+    let luma = decodes.next().is_some_and(|first| first.args.for_any_sample().flag("luma"));
+    decodes.find(|step| step.args.for_any_sample().flag("luma") != luma).map_or(Ok(luma), |step| {
+        let cause = "the image is decoded both as grey and in colour";
+        Err(Problem::new(cause, "decode it in colour, and convert that to grey").at(step.place.clone()))
+    })
 }
 
 fn plan_output(

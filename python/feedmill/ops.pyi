@@ -5,12 +5,18 @@ from typing import Literal
 from ._graph import Expression, Node
 
 def decode(
-    *inputs: Node, upright: bool | Expression = True, when: bool | Expression = True, name: str | None = None
+    *inputs: Node,
+    upright: bool | Expression = True,
+    luma: bool = False,
+    when: bool | Expression = True,
+    name: str | None = None,
 ) -> Node:
     """Decodes a JPEG, PNG, WebP, BMP, GIF, TIFF or PNM file to 8-bit RGB. The content decides the format.
 
     Args:
         upright: Turn the image upright by its EXIF tag. Takes true or false.
+        luma: Ignore a YCbCr JPEG's colour, as libjpeg's grey output does. All decode steps must agree.
+            Takes true or false.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
         name: What errors and the stored pipeline call this step.
     """

@@ -21,7 +21,11 @@ pub(crate) struct Decoded {
 }
 
 /// Decodes a file of any supported format, as its content says. The reservation covers the result's memory.
-pub(crate) fn decode<'a>(file: &[u8], budget: &'a Budget) -> Result<(Decoded, Reservation<'a>), DecodeError> {
+pub(crate) fn decode<'a>(
+    file: &[u8],
+    luma: bool,
+    budget: &'a Budget,
+) -> Result<(Decoded, Reservation<'a>), DecodeError> {
     if file.is_empty() {
         return Err(DecodeError::Empty);
     }
@@ -33,7 +37,7 @@ pub(crate) fn decode<'a>(file: &[u8], budget: &'a Budget) -> Result<(Decoded, Re
         Ok(())
     };
     let decoded = if jpeg::is_jpeg(file) {
-        turbo::decode(file, &mut admit)?
+        turbo::decode(file, luma, &mut admit)?
     } else {
         let guarded = std::panic::AssertUnwindSafe(|| other_formats::decode(file, &mut admit));
         let crashed = |_| DecodeError::Invalid { format: "image", cause: "its decoder crashed".to_owned() };

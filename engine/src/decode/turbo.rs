@@ -28,7 +28,7 @@ const HARMLESS: [&str; 8] = [
 ];
 const ENDS_EARLY: [&str; 2] = ["premature end of data segment", "Premature end of JPEG file"];
 
-pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeError> {
+pub(super) fn decode(file: &[u8], luma: bool, admit: &mut Admit) -> Result<Decoded, DecodeError> {
     let survey = jpeg::survey(file);
     // With the end marker supplied, libjpeg complains only if pixels are missing too.
     let file = match survey.ending {
@@ -47,6 +47,7 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
         raw::TJCS_TJCS_CMYK | raw::TJCS_TJCS_YCCK => raw::TJPF_TJPF_CMYK,
         // Lossless files allow no colour conversion.
         raw::TJCS_TJCS_GRAY if is_lossless => raw::TJPF_TJPF_GRAY,
+        raw::TJCS_TJCS_YCbCr if luma && !is_lossless => raw::TJPF_TJPF_GRAY,
         _ => raw::TJPF_TJPF_RGBX,
     };
     let (mut bytes, warned) = decompressor.decompress(&file, size, format)?;

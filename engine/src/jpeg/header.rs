@@ -36,6 +36,11 @@ pub(crate) struct Baseline<'a> {
 }
 
 impl Baseline<'_> {
+    pub fn without_chroma(self) -> Self {
+        let is_ycbcr = self.colour_space == ColourSpace::YCbCr;
+        Self { colour_space: if is_ycbcr { ColourSpace::Grey } else { self.colour_space }, ..self }
+    }
+
     /// The blocks across and down that one MCU covers of the full-size image.
     pub(super) fn mcu_blocks(&self) -> [u32; 2] {
         [0, 1].map(|axis| self.components.iter().map(|component| component.sampling[axis]).max().unwrap_or(1))

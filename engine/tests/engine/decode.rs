@@ -208,3 +208,16 @@ fn the_known_answer_test_passes_with_either_decoder() {
     engine(JpegDecoder::Shader).known_answer_test().unwrap();
     LIBRARIES.known_answer_test().unwrap();
 }
+
+#[test]
+fn the_luma_of_a_jpeg_is_libjpeg_turbos_grey_output() {
+    let luma = plan(json!([{"op": "decode", "luma": true}]));
+    for subsampling in [Subsamp::None, Subsamp::Sub2x2] {
+        let file = jpeg(Size { width: 75, height: 50 }, 90, subsampling);
+        let grey = turbojpeg::decompress(&file, turbojpeg::PixelFormat::GRAY).unwrap().pixels;
+        let expected: Vec<_> = grey.iter().flat_map(|&level| [level; 3]).collect();
+        for engine in [&SHADERS, &LIBRARIES] {
+            assert!(run(engine, &luma, std::slice::from_ref(&file)) == [Ok(expected.clone())]);
+        }
+    }
+}

@@ -92,6 +92,8 @@ pub(super) struct Builder {
     /// What the imported pipeline calls the sample's one image, and its label, once it has read them.
     pub image_source: Option<String>,
     pub label_source: Option<String>,
+    /// A step that decodes only to learn the size must agree with the others.
+    pub decodes_luma: bool,
     steps_tried: usize,
     values_left: usize,
     refusals: Vec<String>,
@@ -106,6 +108,7 @@ impl Builder {
             origin: String::new(),
             image_source: None,
             label_source: None,
+            decodes_luma: false,
             steps_tried: 0,
             values_left: VALUES,
             refusals: Vec::new(),

@@ -14,7 +14,15 @@ pub const DECODE: Operator = Operator::new(
     "Decodes a JPEG, PNG, WebP, BMP, GIF, TIFF or PNM file to 8-bit RGB. The content decides the format.",
     "Pillow, exactly; 16-bit samples are scaled where Pillow clips or truncates them.",
 )
-.params(&[Param::flag("upright", "Turn the image upright by its EXIF tag.").default(&[1.0])])
+.params(&[
+    Param::flag("upright", "Turn the image upright by its EXIF tag.").default(&[1.0]),
+    Param::flag(
+        "luma",
+        "Ignore a YCbCr JPEG's colour, as libjpeg's grey output does. All decode steps must agree.",
+    )
+    .default(&[0.0])
+    .fixed(),
+])
 .result(|_, inputs| match inputs[0] {
     Type::Encoded => Ok(Type::Image(Image { size: None, format: Format::RGB })),
     other => Err(Problem::new(

@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import feedmill
 import numpy as np
 import pytest
 from imported import assert_rows_close, define, from_dali, from_feedmill, write_pictures
@@ -33,12 +34,16 @@ GROUPS = {
     "decoders": {
         "rgb": case(lambda s: s.image),
         "bgr": case(lambda s: fn.decoders.image(s.file, output_type=types.BGR)),
-        "grey": case(lambda s: fn.decoders.image(s.file, output_type=types.GRAY), 1, 0.03),
         "ycbcr": case(lambda s: fn.decoders.image(s.file, output_type=types.YCbCr), 1),
         "float": case(lambda s: fn.experimental.decoders.image(s.file, dtype=FLOAT), 1e-6),
         "crop": case(lambda s: fn.decoders.image_crop(s.file, crop=(31, 40), crop_pos_x=s.share)),
         "slice": case(lambda s: fn.decoders.image_slice(s.file, floats(0.1, 0.25), floats(0.5, 0.6))),
         "named slice": case(lambda s: fn.decoders.image_slice(s.file, start=[3, 4], end=[30, 41], axes=[0, 1])),
+        "peek": case(lambda s: fn.peek_image_shape(s.file)),
+    },
+    "grey decoders": {
+        "whole": case(lambda s: fn.decoders.image(s.file, output_type=types.GRAY)),
+        "crop": case(lambda s: fn.decoders.image_crop(s.file, crop=(31, 40), output_type=types.GRAY)),
         "peek": case(lambda s: fn.peek_image_shape(s.file)),
     },
     "resize": {
@@ -239,3 +244,12 @@ def test_operators_give_what_dali_gives(pictures, group):
         except AssertionError as failure:
             failures.append(str(failure))
     assert not failures, "\n".join(failures)
+
+
+def test_an_image_decoded_both_as_grey_and_in_colour_is_refused(pictures):
+    def graph():
+        inputs = sample(pictures)
+        return inputs.image, fn.decoders.image(inputs.file, output_type=types.GRAY)
+
+    with pytest.raises(feedmill.PipelineError, match="both as grey and in colour"):
+        from_feedmill(define(graph).serialize())

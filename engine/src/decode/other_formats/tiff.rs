@@ -166,7 +166,8 @@ fn of_jpegs(file: &[u8], tiff: &mut Tiff, size: Size, colours: u16) -> Result<Ra
             }
         };
         let mut chunk =
-            turbo::decode(&[&start, stored.ok_or(DecodeError::Truncated)?].concat(), &mut admit)?.raster;
+            turbo::decode(&[&start, stored.ok_or(DecodeError::Truncated)?].concat(), false, &mut admit)?
+                .raster;
         let stored_width = chunk.size().width as usize;
         let rows = pixels(&mut raster).chunks_mut(width).skip(top).take(shown_height);
         for (row, stored) in rows.zip(pixels(&mut chunk).chunks(stored_width)) {

@@ -14,7 +14,7 @@ use crate::import::{
 
 const RGB: f64 = 0.0;
 const BGR: f64 = 1.0;
-const GRAY: f64 = 2.0;
+pub(super) const GRAY: f64 = 2.0;
 const YCBCR: f64 = 3.0;
 
 /// ITU-R BT.601 in its limited range: three rows, each with its offset.

@@ -12,7 +12,7 @@ use super::{
 use crate::import::{Lowered, builder::Builder, refuse};
 
 pub(super) fn image(op: &Op, builder: &mut Builder) -> Lowered<Data> {
-    let image = decoded(op.input(0)?, op.flag("adjust_orientation", true)?, builder)?;
+    let image = decoded(op.input(0)?, op.flag("adjust_orientation", true)?, gives_grey(op), builder)?;
     let kept: Formula = match op.name {
         "decoders__ImageCrop" => {
             crops::keep(op, builder, &image, &crops::window(op, &image.sides())?)?.into()
@@ -31,7 +31,12 @@ pub(super) fn image(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     }
 }
 
+pub(super) fn gives_grey(op: &Op) -> bool {
+    op.name.starts_with("decoders__Image") && op.fixed("output_type", 0.0).is_ok_and(|to| to == colour::GRAY)
+}
+
 pub(super) fn peek_shape(op: &Op, builder: &mut Builder) -> Lowered<Data> {
-    let [width, height] = decoded(op.input(0)?, op.flag("adjust_orientation", true)?, builder)?.sides();
+    let [width, height] =
+        decoded(op.input(0)?, op.flag("adjust_orientation", true)?, builder.decodes_luma, builder)?.sides();
     Ok(Tensor::vector(op.kind(Kind::I64)?, vec![height, width, 3.0.into()]).into())
 }

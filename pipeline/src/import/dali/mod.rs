@@ -46,6 +46,7 @@ pub(super) fn lower(definition: &PipelineDef) -> Result<Pipeline, PipelineError>
     let mut builder = Builder::new("DALI");
     builder.pipeline.batch_size = u32::try_from(definition.batch_size).ok().filter(|&size| size > 0);
     builder.pipeline.seed = definition.seed.filter(|&seed| seed != -1).map(|seed| seed as u64);
+    builder.decodes_luma = definition.op.iter().any(|op| decoders::gives_grey(&Op::new(op, Vec::new())));
 
     let (mut tensors, mut numbers) = (HashMap::new(), 0);
     for (index, definition) in definition.op.iter().enumerate() {

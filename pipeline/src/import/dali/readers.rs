@@ -123,7 +123,7 @@ pub(super) fn external_source(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let fed = Data::Raw(Raw::Fed { name, kind, is_scalar: op.fixed("ndim", 1.0)? == 0.0 });
     match (op.text("layout"), op.fixed("ndim", 1.0)?) {
         (Some("HWC"), _) | (None, 3.0) if kind.is_none_or(|kind| kind == Kind::U8) => {
-            Ok(decoded(&fed, true, builder)?.into())
+            Ok(decoded(&fed, true, false, builder)?.into())
         }
         (_, ..=1.0) => Ok(fed),
         _ => refuse("it is supported for encoded images, for uint8 HWC images and for labels"),
@@ -139,13 +139,13 @@ pub(super) fn with_fed_image<'a>(mut op: Op<'a>, builder: &mut Builder) -> Lower
         && takes_images
         && !op.name.contains("__")
     {
-        *fed = decoded(fed, true, builder)?.into();
+        *fed = decoded(fed, true, false, builder)?.into();
     }
     Ok(op)
 }
 
 /// Decodes the sample's one image.
-pub(super) fn decoded(data: &Data, upright: bool, builder: &mut Builder) -> Lowered<Handle> {
+pub(super) fn decoded(data: &Data, upright: bool, luma: bool, builder: &mut Builder) -> Lowered<Handle> {
     let Data::Raw(raw) = data else { return data.is_not("a file's bytes") };
     let source = match (raw, &mut builder.pipeline.reader) {
         (Raw::Member { name, .. }, Some(reader)) => {
@@ -158,7 +158,7 @@ pub(super) fn decoded(data: &Data, upright: bool, builder: &mut Builder) -> Lowe
     if builder.image_source.get_or_insert_with(|| source.to_owned()) != source {
         return refuse("it reads a second image of each sample, and one is supported");
     }
-    builder.step("decode", &[&Handle::field("image")], args![upright = upright])
+    builder.step("decode", &[&Handle::field("image")], args![upright = upright, luma = luma])
 }
 
 /// An external source that is only handed on is the label.
