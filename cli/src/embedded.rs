@@ -31,7 +31,7 @@ pub struct Embedded {
     coordinator: Address,
     security: Security,
     engine: Engine,
-    _servers: JoinSet<()>,
+    _servers: JoinSet<((), ())>,
 }
 
 impl Embedded {
@@ -55,7 +55,6 @@ impl Embedded {
             (Listener::bind(loopback).await?, Listener::bind(loopback).await?);
         let coordinator = Address::from(coordinator_port.address());
 
-        let mut _servers = JoinSet::new();
         let config = feedmill_coordinator::Config {
             access: Access::unrestricted(),
             manifests: None,
@@ -66,7 +65,7 @@ impl Embedded {
             drain: CancellationToken::new(),
             security: security.clone(),
         };
-        _servers.spawn(log_failure(feedmill_coordinator::serve(coordinator_port, config)));
+        let coordinating = log_failure(feedmill_coordinator::serve(coordinator_port, config));
         let config = feedmill_worker::Config {
             coordinators: coordinator.clone().into(),
             advertise: None,
@@ -77,7 +76,10 @@ impl Embedded {
             trial_command: None,
             security: security.clone(),
         };
-        _servers.spawn(log_failure(feedmill_worker::serve(worker_port, engine.clone(), config)));
+        let working = log_failure(feedmill_worker::serve(worker_port, engine.clone(), config));
+        // In one task they end together, so the worker never warns of a coordinator that has gone.
+        let mut _servers = JoinSet::new();
+        _servers.spawn(async { tokio::join!(working, coordinating) });
         Ok(Self { coordinator, security, engine, _servers })
     }
 
