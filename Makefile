@@ -24,7 +24,7 @@ test: lint seaweedfs extension
 	cargo test --workspace --locked
 	PYTHONPATH="$$PWD/python" "$$FEEDMILL_TEST_PYTHON" -m pytest --quiet
 
-# The slow fault tests, and then random faults for 20 minutes, or: make soak MINUTES=5
+# The slow fault tests, and then random faults for 20 minutes, or: make soak MINUTES=10
 soak: rust
 	slow="cargo test --workspace --locked --test cluster -- --ignored --test-threads 1 --nocapture"
 	$$slow --skip soak::
