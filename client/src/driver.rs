@@ -158,37 +158,41 @@ impl Driver {
         reports.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                            event = events.next() => match event {
-                                Some(Ok(event)) => self.on_event(event),
-                                Some(Err(status)) if is_refusal(&status) => return Err(Error::refused(&status)),
-                                lost => {
-                                    let cause = lost.and_then(Result::err).map(|status| match self.opened {
-            Some(_) => describe_first_call(&status, self.fetcher.coordinator.security()),
-            None => describe(&status),
-            });
-                                    self.failure = Some(cause.as_deref().unwrap_or("it ended the call").into());
-                                    self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
-                                    events = self.move_on();
-                                }
-                            },
-                            Some(outcome) = self.fetches.join_next() => match outcome {
-                                Ok(outcome) => self.on_outcome(outcome)?,
-                                Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-                                Err(_second_copy) => {}
-                            },
-                            Ok(()) = self.taken.changed() => self.grant_credit(),
-                            _ = reports.tick() => {
-                                self.report_progress();
-                                if self.cut_off_since.is_some_and(|since| since.elapsed() > CUT_OFF_PATIENCE) {
-                                    events = self.move_on();
-                                }
-                            }
-                        }
+                event = events.next() => match event {
+                    Some(Ok(event)) => self.on_event(event),
+                    Some(Err(status)) if is_refusal(&status) => return Err(Error::refused(&status)),
+                    lost => {
+                        self.on_lost_call(lost.and_then(Result::err));
+                        events = self.move_on();
+                    }
+                },
+                Some(outcome) = self.fetches.join_next() => match outcome {
+                    Ok(outcome) => self.on_outcome(outcome)?,
+                    Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+                    Err(_second_copy) => {}
+                },
+                Ok(()) = self.taken.changed() => self.grant_credit(),
+                _ = reports.tick() => {
+                    self.report_progress();
+                    if self.cut_off_since.is_some_and(|since| since.elapsed() > CUT_OFF_PATIENCE) {
+                        events = self.move_on();
+                    }
+                }
+            }
             let worker = self.slots.get(&self.head).and_then(|slot| slot.fetches.keys().next());
             let on = worker.map_or_else(|| self.blocked_on.clone(), |worker| Awaited::Worker(worker.clone()));
             let cause = self.unplaced_cause.clone().filter(|_| matches!(on, Awaited::AnyWorker { .. }));
             self.wait.send_replace(Wait { on, failure: cause.or_else(|| self.failure.clone()) });
         }
+    }
+
+    fn on_lost_call(&mut self, status: Option<tonic::Status>) {
+        let cause = status.map(|status| match self.opened {
+            Some(_) => describe_first_call(&status, self.fetcher.coordinator.security()),
+            None => describe(&status),
+        });
+        self.failure = Some(cause.as_deref().unwrap_or("it ended the call").into());
+        self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
     }
 
     fn move_on(&mut self) -> Events {
