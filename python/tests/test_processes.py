@@ -37,7 +37,10 @@ def test_timeout_says_what_is_missing_and_the_loop_can_go_on(open_loader, server
     assert samples(loader) == expected == samples(open_loader())
 
 
-def test_other_threads_run_during_a_wait_and_ctrl_c_ends_it(open_loader, servers):
+def test_other_threads_run_during_a_wait_and_ctrl_c_ends_it(open_loader, servers, request):
+    # A shell's background job starts with SIGINT ignored, and Python then installs no handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     loader = open_loader(coordinator=servers.address)
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
