@@ -1,4 +1,4 @@
-//! PNG, WebP, BMP, GIF, TIFF and PNM, through the `image` crate, and its own codecs where it differs from Pillow.
+//! PNG, BMP, GIF, TIFF and PNM, through the `image` crate or, where that differs from Pillow, its codecs. And WebP.
 
 mod bmp;
 mod gif;
@@ -17,7 +17,7 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
     match image::guess_format(file) {
         Ok(ImageFormat::Png) => decode_as(ImageFormat::Png, "PNG", file, admit),
         Ok(ImageFormat::Pnm) => decode_as(ImageFormat::Pnm, "PNM", file, admit),
-        Ok(ImageFormat::WebP) => decode_as(ImageFormat::WebP, "WebP", &webp::unblended(file), admit),
+        Ok(ImageFormat::WebP) => webp::decode(file, admit),
         Ok(ImageFormat::Bmp) => bmp::decode(file, admit),
         Ok(ImageFormat::Gif) => gif::decode(file, admit),
         Ok(ImageFormat::Tiff) => tiff::decode(file, admit),

@@ -8,7 +8,10 @@ use feedmill_pipeline::{Plan, SampleKey, Size};
 use serde_json::json;
 use turbojpeg::Subsamp;
 
-use crate::{decode::progressive, support::*};
+use crate::{
+    decode::{awkward_kinds, progressive},
+    support::*,
+};
 
 const SIZE: Size = Size { width: 72, height: 56 };
 
@@ -45,6 +48,32 @@ fn a_jpeg_may_lack_its_end_marker_but_no_pixels() {
             assert!(complete.iter().all(|result| result.is_ok() && *result == complete[2]));
             assert_eq!(lacking_pixels.iter().position(Result::is_ok), None);
         }
+    }
+}
+
+#[test]
+fn a_cut_webp_is_truncated_and_a_mutated_one_spares_the_batch() {
+    let mut dice = Dice::new(3);
+    let webps: Vec<_> = awkward_kinds().into_iter().filter(|file| file.starts_with(b"RIFF")).collect();
+    assert_eq!(webps.len(), 10);
+    for file in webps {
+        let ends = (12..80).chain(file.len() - 40..file.len()).chain((80..file.len()).step_by(97));
+        for result in run(&LIBRARIES, &corner(), &ends.map(|end| file.slice(..end)).collect::<Vec<_>>()) {
+            assert!(
+                result.as_ref().is_err_and(|error| error.to_string().contains("truncated")),
+                "{result:?}"
+            );
+        }
+
+        let mutate = |index: i64| {
+            let (mut file, last) = (file.to_vec(), if index % 2 == 0 { 80 } else { file.len() - 1 });
+            file[dice.roll(4..=last as i64) as usize] ^= 1 << dice.roll(0..=7);
+            Bytes::from(file)
+        };
+        let files: Vec<_> = (0..60).map(mutate).chain([file.clone()]).collect();
+        let results = run(&LIBRARIES, &corner(), &files);
+        assert!(results.iter().any(Result::is_err));
+        assert_eq!(results.last(), run(&LIBRARIES, &corner(), &[file]).last());
     }
 }
 

@@ -73,8 +73,8 @@ fn other_shared_files_decode_as_pillow_gives_them() {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-/// GIFs with transparency or another canvas, animated WebPs, and TIFFs in each mode.
-fn awkward_kinds() -> Vec<Bytes> {
+/// GIFs with transparency or another canvas, animated and turned WebPs, and TIFFs in each mode.
+pub fn awkward_kinds() -> Vec<Bytes> {
     let output = python(include_str!("write_kinds.py")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let (mut rest, mut files) = (Bytes::from(output.stdout), Vec::new());
@@ -87,7 +87,7 @@ fn awkward_kinds() -> Vec<Bytes> {
 #[test]
 fn awkward_kinds_that_pillow_saves_decode_as_it_gives_them() {
     let (mut pillow, files) = (Pillow::start(), awkward_kinds());
-    assert_eq!(files.len(), 30);
+    assert_eq!(files.len(), 36);
     for (index, file) in files.iter().enumerate() {
         let (size, reference) = pillow.render(file, true, &[]);
         assert_eq!(
