@@ -57,7 +57,7 @@ impl DType {
     }
 
     /// What is added to a stored value to give the one that kernels see.
-    pub(crate) fn bias(self) -> f64 {
+    pub fn bias(self) -> f64 {
         if self == Self::I8 { 128.0 } else { 0.0 }
     }
 
@@ -112,7 +112,7 @@ impl Layout {
 pub struct Format {
     pub dtype: DType,
     pub layout: Layout,
-    /// 1 or 3.
+    /// 1 or 3. An output may have a fourth, of zeros.
     pub channels: usize,
 }
 

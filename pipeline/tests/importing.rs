@@ -139,7 +139,7 @@ const DALI_OPERATORS: &str = "readers__File readers__Webdataset ExternalSource d
 const DALI_NUMBERS: &str = "shape size axes axis dtype perm at_0 at_1 at_2 lo_0 hi_1 step_0 step_2 crop crop_w crop_pos_x mean std stddev \
     scale start end rel_shape src_dims align anchor fill_value fdata idata keys values p range sigma window_size angle matrix ratio \
     predicate num_classes keep_dims output_type image_type interp_type min_filter roi_end max_size resize_shorter mirror M T MT \
-    num_shards labels random_area integer_constants real_constants";
+    pad_output num_shards labels random_area integer_constants real_constants";
 const DALI_TEXTS: [(&str, &str); 12] = [
     ("expression_desc", "add(&0 &1)"),
     ("expression_desc", "div(&1 $0:uint8)"),

@@ -1257,6 +1257,14 @@ def reshape(
         name: What errors and the stored pipeline call this step.
     """
 
+def pad_channels(*inputs: Node, when: bool | Expression = True, name: str | None = None) -> Node:
+    """Gives colour images of one size a fourth channel of zeros. The result can only be an output.
+
+    Args:
+        when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.
+        name: What errors and the stored pipeline call this step.
+    """
+
 def one_hot(
     *inputs: Node,
     classes: int,

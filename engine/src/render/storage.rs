@@ -139,12 +139,15 @@ impl Storage {
 
     /// Whether all threads of a workgroup must call `store` together.
     pub(super) fn stores_together(self) -> bool {
-        self.stride() > 4
+        self.elements == 3 && self.stride() > 4
     }
 
     /// Declares `store(job, item, end, quad)`. Levels must be clamped, and floats rounded to the type.
     pub(super) fn storer(self) -> String {
-        let value = |pixel: u32, channel: u32| format!("quad[{pixel}][{channel}]");
+        let value = |pixel: u32, channel: u32| match channel {
+            3 => format!("{:?}", self.dtype.bias()),
+            _ => format!("quad[{pixel}][{channel}]"),
+        };
         let word = |values: &[String]| match self.dtype {
             DType::F16 => format!("pack2x16float(vec2f({}))", values.join(", ")),
             DType::Bf16 => format!("(bitcast<u32>({}) >> 16u) | bitcast<u32>({})", values[0], values[1]),

@@ -118,6 +118,7 @@ fn the_chains_below_draw_from_every_operator() {
         "numbers",
         "indicator",
         "reshape",
+        "pad_channels",
     ];
     let steps = steps();
     for operator in CATALOGUE.iter().filter(|operator| !elsewhere.contains(&operator.name)) {

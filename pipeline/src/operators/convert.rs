@@ -269,6 +269,23 @@ pub const RESHAPE: Operator = Operator::new(
 })
 .trace(&[], |_, _| {});
 
+pub const PAD_CHANNELS: Operator = Operator::new(
+    "pad_channels",
+    "Gives colour images of one size a fourth channel of zeros. The result can only be an output.",
+    "DALI's pad_output, exactly.",
+)
+.result(|_, inputs| match inputs[0].image()? {
+    Image { size: Some(size), format: format @ Format { channels: 3, .. } } => {
+        let padded = Format { channels: 4, ..format };
+        Ok(Type::Reshaped(padded, padded.shape(size)))
+    }
+    _ => Err(Problem::new(
+        format!("it needs colour images of one size, but its input is {}", inputs[0]),
+        "crop or resize them first, and keep three channels",
+    )),
+})
+.trace(&[], |_, _| {});
+
 fn swapped(size: Size) -> Size {
     Size { width: size.height, height: size.width }
 }

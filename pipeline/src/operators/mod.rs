@@ -90,6 +90,7 @@ pub static CATALOGUE: &[Operator] = &[
     convert::ARITHMETIC,
     convert::TRANSPOSE,
     convert::RESHAPE,
+    convert::PAD_CHANNELS,
     compose::ONE_HOT,
     compose::SHAPE,
     numbers::NUMBERS,

@@ -25,6 +25,10 @@ def fixed(s):
     return fn.crop(s.image, crop=(40, 48))
 
 
+def padded(image, **options):
+    return fn.crop_mirror_normalize(image, pad_output=True, **options)
+
+
 def unit(s):
     return fn.cast(s.image, dtype=FLOAT) / 255
 
@@ -126,6 +130,14 @@ GROUPS = {
         "each channel": case(lambda s: fn.normalize(unit(s), axis_names="HW", epsilon=0.01), 1e-4),
         "own deviation": case(lambda s: fn.normalize(s.image, mean=100.0, scale=64, shift=128, dtype=UINT8), 1),
         "own mean": case(lambda s: fn.normalize(s.image, stddev=2.0, axes=[0, 1]), 1e-3),
+    },
+    "pad_output": {
+        "planar": case(lambda s: padded(s.image, crop=(40, 44), mirror=s.odd, mean=MEAN, std=STD), 1e-5),
+        "half": case(lambda s: padded(fixed(s), mean=MEAN, std=STD, dtype=types.FLOAT16, output_layout="HWC"), 2e-3),
+        "shifted": case(lambda s: padded(s.image, crop=(31, 33), shift=2, output_layout="HWC"), 1e-5),
+        "signed": case(lambda s: padded(s.image, crop=(31, 33), mean=100, dtype=types.INT8, output_layout="HWC")),
+        "filled": case(lambda s: padded(s.image, crop=(71, 70), out_of_bounds_policy="pad", mean=MEAN), 1e-5),
+        "grey": case(lambda s: padded(s.image[:, :, 1:2], crop=(31, 33))),
     },
     "colour": {
         "twist": case(lambda s: fn.color_twist(s.image, hue=90 * s.share, saturation=1.3, brightness=0.9, contrast=1.2), 1),

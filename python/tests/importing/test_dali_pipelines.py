@@ -173,15 +173,30 @@ def test_automatic_augmentations_have_dalis_distribution(pictures, augment):
     assert_images_alike(ours, theirs)
 
 
+@pytest.mark.parametrize(
+    ("finish", "options", "reason"),
+    [
+        (fn.copy, {"crop": (8, 8), "out_of_bounds_policy": "pad", "fill_values": 5}, "fill_values of 0"),
+        (fn.copy, {}, "colour images of one size"),
+        (fn.flip, {"crop": (8, 8)}, "can only be an output"),
+    ],
+)
+def test_pad_output_is_refused_where_it_would_differ(finish, options, reason):
+    def graph():
+        file, _ = fn.readers.file(file_root="/images")
+        return finish(fn.crop_mirror_normalize(fn.decoders.image(file), pad_output=True, **options))
+
+    with pytest.raises(feedmill.PipelineError, match=reason):
+        feedmill.Pipeline.parse(define(graph).serialize())
+
+
 def test_one_error_lists_all_that_is_unsupported():
     def graph():
         file, _, label = fn.readers.coco(file_root="/images", annotations_file="/boxes.json")
         image = fn.water(fn.decoders.image(file))
-        image = fn.normalize(image, batch=True)
+        image = fn.normalize(image, batch=True, ddof=1)
         image = fn.pad(fn.resize(image, resize_x=8))
-        return fn.crop_mirror_normalize(image, pad_output=True, crop_d=2), fn.permute_batch(
-            label, indices=[0]
-        )
+        return fn.crop_mirror_normalize(image, crop_d=2), fn.permute_batch(label, indices=[0])
 
     with pytest.raises(feedmill.PipelineError) as refusal:
         feedmill.Pipeline.parse(define(graph).serialize())
@@ -190,8 +205,8 @@ def test_one_error_lists_all_that_is_unsupported():
         (1, "readers.coco", "this operator is not supported"),
         (2, "water", "this operator is not supported"),
         (3, "normalize", "its argument batch is not supported"),
+        (3, "normalize", "its argument ddof is not supported"),
         (4, "pad", "padding to the largest sample"),
-        (5, "crop_mirror_normalize", "its argument pad_output"),
         (5, "crop_mirror_normalize", "its argument crop_d"),
         (5, "permute_batch", "this operator"),
     ]:

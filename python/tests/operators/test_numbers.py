@@ -42,6 +42,15 @@ def test_require__fails_only_a_sample_that_needs_it():
         run(pipeline(checked), IMAGES)
 
 
+@pytest.mark.parametrize("dtype", ["u8", "i8", "f16", "f32"])
+@pytest.mark.parametrize(("layout", "axis"), [("chw", 1), ("hwc", 3)])
+@pytest.mark.parametrize("size", [[5, 7], [40, 36]])
+def test_pad_channels__adds_zeros_to_any_type_and_layout(dtype, layout, axis, size):
+    steps = [{"op": "resize", "size": size}, {"op": "cast", "dtype": dtype, "layout": layout}]
+    (plain,), (padded,) = (run(pipeline(*steps, *last), IMAGES) for last in [[], [{"op": "pad_channels"}]])
+    assert np.array_equal(padded, np.insert(plain, 3, 0, axis=axis))
+
+
 def test_reshape__keeps_the_elements_in_their_layouts_order():
     steps = [{"op": "crop", "size": 4, "left": 0, "top": 0}, {"op": "transpose", "layout": "chw"}]
     (rows,) = run(pipeline(*steps, {"op": "reshape", "shape": [2, 24]}), IMAGES)

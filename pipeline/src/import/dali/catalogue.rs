@@ -23,7 +23,7 @@ const IGNORED: &str = "device preserve preserve_name seed num_threads max_batch_
     cache_debug cache_size cache_threshold cache_type jpeg_fancy_upsampling minibatch_size";
 /// These are supported only at their default, which is 0.
 const ONLY_ZERO: &str =
-    "batch crop_d depthwise dtypes image_type pad_output per_channel resize_z save_attrs ddof use_fast_idct";
+    "batch crop_d depthwise dtypes image_type per_channel resize_z save_attrs ddof use_fast_idct";
 
 const SHARDING: &str = "shard_id num_shards stick_to_shard pad_last_batch random_shuffle shuffle_after_epoch";
 const DECODING: &str = "output_type adjust_orientation dtype";
@@ -63,7 +63,7 @@ const ENTRIES: &[Entry] = &[
     entry("Crop", &[WINDOW, OUTSIDE], crops::crop),
     entry(
         "CropMirrorNormalize",
-        &[WINDOW, OUTSIDE, "mirror mean std scale shift output_layout"],
+        &[WINDOW, OUTSIDE, "mirror mean std scale shift output_layout pad_output"],
         crops::crop_mirror_normalize,
     ),
     entry("Slice", &[SLICING, AXES, OUTSIDE], indexing::slice),

@@ -114,7 +114,16 @@ pub(super) fn crop_mirror_normalize(op: &Op, builder: &mut Builder) -> Lowered<D
         Ok(pixels.scaled(&factors, &offsets, builder)?.cast(kind, builder)?.laid_out(layout))
     };
     let window = window(op, &image.sides())?;
-    Ok(keep_changed(op, builder, image, &window, op.number("mirror", 0.0)?, normalize)?.into())
+    let pixels = keep_changed(op, builder, image, &window, op.number("mirror", 0.0)?, normalize)?;
+    // DALI pads the channels to a power of two, which one channel is.
+    if !op.flag("pad_output", false)? || pixels.channels() == 1 {
+        return Ok(pixels.into());
+    }
+    // It would fill the fourth channel with them.
+    if outside(op)? == Outside::Pad && op.fixed_list("fill_values")?.iter().any(|&value| value != 0.0) {
+        return refuse("pad_output is supported with fill_values of 0");
+    }
+    Ok(Data::Padded(pixels))
 }
 
 pub(super) fn flip(op: &Op, builder: &mut Builder) -> Lowered<Data> {

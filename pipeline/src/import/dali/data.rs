@@ -19,6 +19,8 @@ pub(super) enum Data {
     Pixels(Formula),
     /// An image under a shape that no operator takes.
     Reshaped(Formula, Vec<usize>),
+    /// An image with a fourth channel of zeros, which no operator takes.
+    Padded(Formula),
     Numbers(Rc<Tensor>),
     /// A long one-hot row. `values` has the one that is elsewhere, and the one at the index.
     OneHot {
@@ -94,6 +96,7 @@ impl Data {
             Self::Raw(_) => "a file's bytes",
             Self::Pixels(_) => "pixels",
             Self::Reshaped(..) => "a reshaped image, which can only be an output",
+            Self::Padded(_) => "an image with pad_output, which can only be an output",
             Self::Numbers(_) => "a small tensor",
             Self::OneHot { .. } | Self::Several(_) => "a long one-hot row",
             Self::Unknown => return refuse(""),

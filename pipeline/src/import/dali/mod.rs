@@ -133,6 +133,10 @@ fn add_output(data: Data, builder: &mut Builder) -> Lowered<()> {
                 args![shape = shape.iter().map(|&len| len as f64).collect::<Vec<_>>()],
             )?
         }
+        Data::Padded(formula) => {
+            let image = formula.store(builder)?;
+            builder.step("pad_channels", &[&image], args![])?
+        }
         Data::OneHot { length, index, values } => {
             let args = args![
                 length = length,
