@@ -19,6 +19,11 @@ const BYTES_IN_FLIGHT: u64 = 24;
 /// With more routines than this, copies of them for further quads would cost more to compile than they save.
 const FEW_ROUTINES: usize = 4;
 
+/// How many quads a thread of a plain copy takes at once.
+pub(super) const fn quads_at_once(pixel_bytes: u64) -> u32 {
+    BYTES_IN_FLIGHT.div_ceil(QUAD as u64 * pixel_bytes).next_power_of_two() as u32
+}
+
 /// All that a kernel's code depends on, besides the plan's routines.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Variant {
@@ -92,10 +97,7 @@ impl Variant {
                 };
                 let called: Vec<_> = routines.iter().enumerate().filter(is_called).collect();
                 let quads = match reading {
-                    Reading::CopyRows if called.len() <= FEW_ROUTINES => {
-                        BYTES_IN_FLIGHT.div_ceil(u64::from(QUAD) * source.pixel_bytes()).next_power_of_two()
-                            as u32
-                    }
+                    Reading::CopyRows if called.len() <= FEW_ROUTINES => quads_at_once(source.pixel_bytes()),
                     _ => 1,
                 };
                 let kernel = start::<Render>(name)

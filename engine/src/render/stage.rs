@@ -7,7 +7,7 @@ use feedmill_pipeline::Routine;
 use super::{
     OnDevice, Span, Storage, Window, X, Y,
     calls::{Call, Histogram, Render, items},
-    emit::{Calls, Reading, THREADS, Variant},
+    emit::{Calls, Reading, THREADS, Variant, quads_at_once},
     route::{Pass, Placement},
     storage::QUAD,
     surface::{View, area},
@@ -21,7 +21,7 @@ const QUADS_PER_THREAD: u32 = 4;
 /// A copy with a step or two does so little to each quad that fetching its arguments would show.
 const COPIED_QUADS_PER_THREAD: u32 = 16;
 /// The most that a kernel takes at once.
-const QUADS_AT_ONCE: u32 = 8;
+const QUADS_AT_ONCE: u32 = quads_at_once(1);
 /// Lavapipe ends a thread's loops after 65,535 iterations in all. This leaves half of them to the routines.
 pub(super) const MOST_TAPS_PER_THREAD: u32 = 32_768;
 const PIXELS_PER_HISTOGRAM: u64 = 16_384;
