@@ -26,6 +26,8 @@ use crate::{
     limits,
 };
 
+/// Each file is a request, so a store 50 ms away gives 40,000 a second at most. More cost memory and gain nothing nearer.
+const MOST_REQUESTS: u64 = 2048;
 const SETTING_PREFIXES: [&str; 4] = ["AWS_", "GOOGLE_", "AZURE_", "IDENTITY_"];
 
 /// How to reach object stores.
@@ -53,7 +55,7 @@ impl Default for StoreOptions {
                 .collect(),
             stall_timeout: Duration::from_secs(20),
             retry_timeout: Duration::from_secs(120),
-            requests: (open_files / 2).min(1024) as usize,
+            requests: (open_files / 2).min(MOST_REQUESTS) as usize,
         }
     }
 }
