@@ -51,6 +51,11 @@ def test_pad_channels__adds_zeros_to_any_type_and_layout(dtype, layout, axis, si
     assert np.array_equal(padded, np.insert(plain, 3, 0, axis=axis))
 
 
+def test_a_step_that_gives_no_image_cannot_be_skipped():
+    with pytest.raises(FeedmillError, match=r"u8\[4, 4, 4\] cannot be skipped; remove when"):
+        pipeline({"op": "crop", "size": 4}, {"op": "pad_channels", "when": {"coin": 0.5}})
+
+
 def test_reshape__keeps_the_elements_in_their_layouts_order():
     steps = [{"op": "crop", "size": 4, "left": 0, "top": 0}, {"op": "transpose", "layout": "chw"}]
     (rows,) = run(pipeline(*steps, {"op": "reshape", "shape": [2, 24]}), IMAGES)
