@@ -142,6 +142,10 @@ impl Builder {
         }
     }
 
+    pub fn decode(&mut self, args: Vec<(&str, Given)>) -> Lowered<Handle> {
+        self.step("decode", &[&Handle::field("image")], args)
+    }
+
     fn value(&mut self, op: &str, param: &str, given: Given) -> Lowered<Value> {
         let numbers = match given {
             Given::Text(text) => return Ok(Value { kind: Some(Kind::Text(text)) }),

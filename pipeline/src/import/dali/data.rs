@@ -151,6 +151,11 @@ impl Tensor {
         Ok(Self { kind, values: values.collect::<Lowered<_>>()?, shape })
     }
 
+    /// The length of each axis.
+    pub fn lengths(&self) -> Vec<Number> {
+        self.shape.iter().map(|&len| (len as f64).into()).collect()
+    }
+
     /// The index may be one of a shape to which this broadcasts.
     pub fn at(&self, index: &[usize]) -> Number {
         let own = self.shape.iter().zip(&index[index.len() - self.shape.len()..]);

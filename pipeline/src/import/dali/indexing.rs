@@ -38,10 +38,6 @@ impl Cut {
     }
 }
 
-fn lengths(tensor: &Tensor) -> Vec<Number> {
-    tensor.shape.iter().map(|&len| (len as f64).into()).collect()
-}
-
 pub(super) fn subscript(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let cuts = |lengths: Vec<Number>| -> Lowered<Vec<Cut>> {
         if op.fixed("num_subscripts", 0.0)? > lengths.len() as f64 {
@@ -50,7 +46,7 @@ pub(super) fn subscript(op: &Op, builder: &mut Builder) -> Lowered<Data> {
         lengths.iter().enumerate().map(|(axis, len)| subscript_cut(op, axis, len)).collect()
     };
     if let Data::Numbers(tensor) = op.input(0)? {
-        return Ok(cut_tensor(tensor, &cuts(lengths(tensor))?)?.into());
+        return Ok(cut_tensor(tensor, &cuts(tensor.lengths())?)?.into());
     }
     let pixels = op.pixels()?;
     let cuts = cuts(pixels.lengths())?;
@@ -84,11 +80,11 @@ pub(super) fn slice(op: &Op, builder: &mut Builder) -> Lowered<Data> {
     let Data::Numbers(tensor) = op.input(0)? else {
         return Ok(slice_image(op, builder, op.pixels()?)?.into());
     };
-    let cuts = slice_cuts(op, &lengths(tensor), &" ".repeat(tensor.shape.len()))?;
+    let cuts = slice_cuts(op, &tensor.lengths(), &" ".repeat(tensor.shape.len()))?;
     let reaches_past = |(cut, len): (&Cut, Number)| {
         cut.first.bounds().low < 0.0 || (&cut.first + &cut.count).bounds().high > len.bounds().high
     };
-    if cuts.iter().zip(lengths(tensor)).any(reaches_past) {
+    if cuts.iter().zip(tensor.lengths()).any(reaches_past) {
         return refuse("it may reach past a tensor that is no image");
     }
     let (cut, kind) = (cut_tensor(tensor, &cuts)?, op.kind(tensor.kind)?);

@@ -104,11 +104,9 @@ fn lower_op(definition: &OpDef, inputs: Lowered<Vec<Data>>, builder: &mut Builde
             // With an image in its place, the operators after it can still be checked.
             match op.inputs.first() {
                 Some(image @ Data::Pixels(_)) if !op.name.starts_with("reductions") => vec![image.clone()],
-                Some(Data::Raw(_) | Data::Unknown) if op.name.starts_with("decoders__Image") => builder
-                    .step("decode", &[&Handle::field("image")], args![])
-                    .into_iter()
-                    .map(Data::from)
-                    .collect(),
+                Some(Data::Raw(_) | Data::Unknown) if op.name.starts_with("decoders__Image") => {
+                    builder.decode(args![]).into_iter().map(Data::from).collect()
+                }
                 _ => Vec::new(),
             }
         }

@@ -152,6 +152,11 @@ impl<'a> Op<'a> {
         Ok(self.fixed(name, default.into())? != 0.0)
     }
 
+    /// The argument `shape`.
+    pub fn shape(&self) -> Lowered<Vec<usize>> {
+        Ok(self.fixed_list("shape")?.into_iter().map(|len| len as usize).collect())
+    }
+
     /// The argument `dtype`.
     pub fn kind(&self, default: Kind) -> Lowered<Kind> {
         match self.fixed("dtype", -1.0)? {

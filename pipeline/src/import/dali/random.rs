@@ -16,7 +16,7 @@ use crate::import::{
 fn shape(op: &Op, like: usize) -> Lowered<Vec<usize>> {
     match op.inputs.get(like) {
         Some(like) => Ok(like.tensor()?.shape.clone()),
-        None => Ok(op.fixed_list("shape")?.into_iter().map(|len| len as usize).collect()),
+        None => op.shape(),
     }
 }
 

@@ -158,7 +158,7 @@ pub(super) fn decoded(data: &Data, upright: bool, luma: bool, builder: &mut Buil
     if builder.image_source.get_or_insert_with(|| source.to_owned()) != source {
         return refuse("it reads a second image of each sample, and one is supported");
     }
-    builder.step("decode", &[&Handle::field("image")], args![upright = upright, luma = luma])
+    builder.decode(args![upright = upright, luma = luma])
 }
 
 /// An external source that is only handed on is the label.

@@ -15,15 +15,10 @@ use crate::{
     },
 };
 
-fn given_shape(op: &Op) -> Lowered<Vec<usize>> {
-    Ok(op.fixed_list("shape")?.into_iter().map(|len| len as usize).collect())
-}
-
 pub(super) fn constant(op: &Op, _: &mut Builder) -> Lowered<Data> {
     let (name, kind) = if op.has("fdata") { ("fdata", Kind::F32) } else { ("idata", Kind::I32) };
     let (values, kind) = (op.required(name)?.list(name)?.unwrap_or_default(), op.kind(kind)?);
-    let shape =
-        if op.arg_names().any(|name| name == "shape") { given_shape(op)? } else { vec![values.len()] };
+    let shape = if op.arg_names().any(|name| name == "shape") { op.shape()? } else { vec![values.len()] };
     if ![1, elements(&shape)?].contains(&values.len()) {
         return refuse("its data does not fit its shape");
     }
@@ -39,13 +34,13 @@ pub(super) fn filled(op: &Op, _: &mut Builder) -> Lowered<Data> {
                 .into()
         }
     };
-    let shape = broadcast([given_shape(op)?.as_slice(), &fill.shape].into_iter())?;
+    let shape = broadcast([op.shape()?.as_slice(), &fill.shape].into_iter())?;
     Ok(Tensor::from_fn(fill.kind, shape, |index| Ok(fill.at(index)))?.into())
 }
 
 pub(super) fn shape(op: &Op, _: &mut Builder) -> Lowered<Data> {
     let lengths = match op.input(0)? {
-        Data::Numbers(tensor) => tensor.shape.iter().map(|&len| (len as f64).into()).collect(),
+        Data::Numbers(tensor) => tensor.lengths(),
         other => other.pixels()?.lengths(),
     };
     elements(&[lengths.len()])?;

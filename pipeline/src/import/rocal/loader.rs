@@ -58,8 +58,7 @@ pub(super) fn images(op: &Op, builder: &mut Builder) -> Lowered<Handle> {
     builder.pipeline.shuffle = shuffles;
     builder.read(op.text("source_path"), reader(op)?)?;
     let is_grey = op.result().color_format() == 2;
-    let decoded =
-        builder.step("decode", &[&Handle::field("image")], args![upright = false, luma = is_grey])?;
+    let decoded = builder.decode(args![upright = false, luma = is_grey])?;
     let image = if decoder == TURBO_JPEG {
         scaled_to_fit(op, &decoded, builder)?
     } else {

@@ -123,7 +123,7 @@ fn find<'a>(wanted: &'a InputOutput, tensors: &mut Tensors<'a>, builder: &mut Bu
     }
     match tensors.entry(&wanted.name).or_default() {
         Some(image) => Ok(image.clone()),
-        missing => Ok(missing.insert(builder.step("decode", &[&Handle::field("image")], args![])?).clone()),
+        missing => Ok(missing.insert(builder.decode(args![])?).clone()),
     }
 }
 
