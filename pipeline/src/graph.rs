@@ -161,13 +161,11 @@ impl Graph {
         step.measured.iter().try_for_each(|&measured| self.steps[measured].result.image().map(drop))?;
         let mut result = (operator.result)(&args, &inputs)?;
         if !(args.are_constant(&[WHEN.name]) && args.flag(WHEN.name)) {
-            let either = match result.image() {
-                Ok(_) => result.either(inputs[0]),
-                Err(_) => {
-                    Err(Problem::new(format!("a step that gives {result} cannot be skipped"), "remove when"))
-                }
-            };
-            result = either.map_err(|problem| problem.within(WHEN.name))?;
+            if result.image().is_err() {
+                let cause = format!("a step that gives {result} cannot be skipped");
+                return Err(Problem::new(cause, "remove when").within(WHEN.name));
+            }
+            result = result.either(inputs[0]).map_err(|problem| problem.within(WHEN.name))?;
         }
 
         let mut routines = Vec::new();

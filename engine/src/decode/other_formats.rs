@@ -54,7 +54,3 @@ fn invalid<E: Display>(format: &'static str) -> impl Fn(E) -> DecodeError {
 fn pixels(raster: &mut Raster) -> &mut [[u8; 4]] {
     raster.bytes.as_chunks_mut().0
 }
-
-fn u32_at(file: &[u8], at: usize) -> Option<u32> {
-    Some(u32::from_le_bytes(*file.get(at..)?.first_chunk()?))
-}

@@ -2,7 +2,7 @@
 
 use image::ImageFormat;
 
-use super::{Admit, Decoded, decode_as, pixels, u32_at};
+use super::{Admit, Decoded, decode_as, pixels};
 use crate::DecodeError;
 
 /// Where the headers have these fields, unless they are of the oldest and shortest kind.
@@ -19,7 +19,9 @@ const RUNS_OF_4_BITS: u32 = 2;
 const MASKED: u32 = 3;
 
 pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeError> {
-    let field = |at| u32_at(file, at).unwrap_or(0);
+    let field = |at: usize| {
+        file.get(at..).and_then(<[u8]>::first_chunk).map_or(0, |&bytes| u32::from_le_bytes(bytes))
+    };
     let mut decode = |file: &[u8]| decode_as(ImageFormat::Bmp, "BMP", file, admit);
     let palette = INFO_HEADER + field(INFO_HEADER) as usize..field(DATA_OFFSET) as usize;
     match (field(COMPRESSION), field(BITS) as u16, field(GREEN_MASK)) {
