@@ -30,8 +30,7 @@ class Classifier(lightning.LightningModule):
 
     def val_dataloader(self) -> feedmill.Loader:
         pipeline = feedmill.Pipeline.load(HERE / "imagenet-val.json")
-        # Lightning's sanity check leaves its loop early, so each loop has to start over.
-        return feedmill.Loader(pipeline, self.args.val, self.args.batch_size, device=self.device, rewind=True)
+        return feedmill.Loader(pipeline, self.args.val, self.args.batch_size, device=self.device)
 
     def training_step(self, batch: feedmill.Batch) -> torch.Tensor:
         images, labels = batch

@@ -37,7 +37,7 @@ impl DatasetArgs {
             class_map: self.class_map.as_deref().map(read).transpose()?.unwrap_or_default(),
             image_field: self.image_field.clone().unwrap_or_default(),
             label_field: self.label_field.clone().unwrap_or_default(),
-            listing: None,
+            ..Dataset::default()
         })
     }
 }

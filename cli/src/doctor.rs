@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use feedmill_engine::{Engine, EngineError, EngineOptions, JpegDecoder, adapters};
+use feedmill_engine::{Engine, EngineError, EngineOptions, JpegDecoder, adapter_for, adapters};
 
 const TO_USE_A_GPU: &str = "\
 No GPU was found, so the kernels run on the CPU: the same pixels, far more slowly. If this machine has one:
@@ -26,9 +26,16 @@ fn examine(args: &Args) -> anyhow::Result<()> {
     let mut stdout = io::stdout();
     let adapters = adapters();
     let strongest = adapters.first().ok_or(EngineError::NoAdapter)?;
-    let mut failures = 0;
+    let (default, mut failures) = (adapter_for(None, &adapters).ok(), 0);
     for (index, adapter) in adapters.iter().enumerate() {
-        writeln!(stdout, "adapter {index}: {adapter}{}", if index == 0 { " (the default)" } else { "" })?;
+        writeln!(
+            stdout,
+            "adapter {index}: {adapter}{}",
+            if Some(index) == default { " (the default)" } else { "" }
+        )?;
+        if let Some(uuid) = adapter.uuid_text().filter(|_| !adapter.is_cpu) {
+            writeln!(stdout, "  UUID: {uuid}")?;
+        }
         for (jpeg_decoder, name) in [(JpegDecoder::Shader, "shaders"), (JpegDecoder::Cpu, "libjpeg-turbo")] {
             let options =
                 EngineOptions { adapter: Some(index.to_string()), jpeg_decoder, ..EngineOptions::default() };

@@ -12,7 +12,7 @@ use crate::{devices::why_no_gpu, folders::user_folder, terminal};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]
 pub(crate) struct EngineArgs {
-    /// The adapter's number, or part of its name [default: the strongest]
+    /// The adapter's number, its UUID, or part of its name [default: the first in CUDA_VISIBLE_DEVICES, or the strongest]
     #[arg(long, env = "FEEDMILL_ADAPTER", value_name = "NAME")]
     adapter: Option<String>,
     /// Fail instead of running on the CPU when there is no GPU

@@ -2,6 +2,8 @@
 
 use std::{ops::AddAssign, time::Duration};
 
+use bytes::Bytes;
+
 use crate::{BadSample, Position, Tensor};
 
 #[derive(Debug)]
@@ -10,6 +12,8 @@ pub struct Batch {
     pub tensors: Vec<Tensor>,
     /// Each row's place in the manifest.
     pub ids: Vec<u64>,
+    /// Each row's file, as a path or URL. That of a tar member is its shard's, a slash and its name.
+    pub paths: Vec<Bytes>,
     /// False for padding and for substitutes: rows that hold a real sample, but are not to be counted.
     pub valid: Vec<bool>,
     /// The files that were skipped for this batch.
@@ -25,6 +29,7 @@ impl Batch {
         Self {
             tensors: Vec::new(),
             ids: vec![0; rows],
+            paths: vec![Bytes::new(); rows],
             valid: vec![false; rows],
             bad_samples: Vec::new(),
             next,

@@ -17,6 +17,11 @@ use crate::Error;
 pub trait Allocator: Send + Sync {
     /// Returns at least `bytes` bytes.
     fn allocate(&self, bytes: usize) -> io::Result<Box<dyn Memory>>;
+
+    /// Whether the loader may use memory again once its tensor is dropped. Otherwise it drops the memory too.
+    fn is_recycled(&self) -> bool {
+        true
+    }
 }
 
 /// What an [`Allocator`] returns. As `dyn Any`, it gives the allocator's own type back.
@@ -66,6 +71,7 @@ pub(crate) struct Pool {
 
 impl Pool {
     pub fn new(allocator: Arc<dyn Allocator>, usual_bytes: usize, most_idle: usize) -> Arc<Self> {
+        let most_idle = if allocator.is_recycled() { most_idle } else { 0 };
         Arc::new(Self { allocator, usual_bytes, most_idle, idle: Mutex::default() })
     }
 

@@ -11,6 +11,9 @@ pub struct Checkpoint {
     pub epoch: u64,
     /// The next global position in the epoch.
     pub position: u64,
+    /// Absent in the first release's, whose jobs had the seed 0 unless they were given one.
+    #[serde(default)]
+    pub seed: Option<u64>,
     pub pipeline_digest: String,
     pub manifest_digest: String,
     pub order_digest: String,
@@ -43,12 +46,14 @@ impl Checkpoint {
     pub const VERSION: u32 = 1;
 
     /// The position to go on from, if this checkpoint belongs to the job that `current` was taken from.
-    pub(crate) fn resume(&self, current: &Self, change: PipelineChange) -> Result<Position, CheckpointError> {
+    pub fn resume(&self, current: &Self, change: PipelineChange) -> Result<Position, CheckpointError> {
         if self.version != Self::VERSION {
             Err(CheckpointError::Version(self.version))
         } else if self.manifest_digest != current.manifest_digest {
             Err(CheckpointError::Dataset)
-        } else if self.order_digest != current.order_digest {
+        } else if self.order_digest != current.order_digest
+            || self.seed.is_some_and(|seed| Some(seed) != current.seed)
+        {
             Err(CheckpointError::Order)
         } else if self.pipeline_digest != current.pipeline_digest && change == PipelineChange::Refuse {
             Err(CheckpointError::Pipeline)

@@ -5,17 +5,18 @@
 //! admitted however many later ones have arrived.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use feedmill_proto::{
     trace::Span,
-    transport::{describe, describe_first_call},
+    transport::{CHUNK_BYTES, describe, describe_first_call},
     v1::{
-        Assignment, FetchFailed, Fetched, JobEvent, JobRequest, OpenJob, Progress, job_event::Kind as Event,
-        job_request::Kind as Request,
+        Assignment, FetchFailed, Fetched, GivenStep, JobEvent, JobRequest, OpenJob, Progress,
+        job_event::Kind as Event, job_request::Kind as Request,
     },
 };
 use futures::{StreamExt, TryFutureExt, stream::BoxStream};
@@ -27,7 +28,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use crate::{
-    Awaited, Batch, Error, Job, JobInfo, Options, Position, Wait,
+    Awaited, Batch, Error, Job, JobError, JobInfo, Options, Position, Wait,
     error::{Attempts, is_refusal},
     fetch::{Fetcher, History, OpenedJob},
     prepare::Failure,
@@ -48,6 +49,8 @@ pub(crate) struct Feed {
     pub batches: mpsc::UnboundedReceiver<Result<Batch, Error>>,
     /// How many batches the caller has taken.
     pub taken: watch::Sender<u64>,
+    /// Takes the steps of a job whose sampling is streamed.
+    pub steps: mpsc::UnboundedSender<GivenStep>,
     pub wait: watch::Receiver<Wait>,
     _driver: JoinSet<()>,
 }
@@ -63,6 +66,7 @@ impl Feed {
         let (opened, info) = oneshot::channel();
         let (output, mut batches) = mpsc::unbounded_channel();
         let (taken, taken_receiver) = watch::channel(0);
+        let (steps, new_steps) = mpsc::unbounded_channel();
         let blocked_on = Awaited::Coordinator(fetcher.coordinator.address());
         let (wait_sender, wait) = watch::channel(Wait { on: blocked_on.clone(), failure: None });
         let manifest_digest = options.manifest_digest.clone().unwrap_or_default();
@@ -71,6 +75,9 @@ impl Feed {
             fetcher,
             job: Arc::new(OpenedJob { job, manifest_digest }),
             end_epoch: options.end_epoch,
+            table: options.table.clone(),
+            new_steps,
+            steps: VecDeque::new(),
             requests: mpsc::unbounded_channel().0,
             head: 0,
             position: options.start,
@@ -90,7 +97,7 @@ impl Feed {
         let mut _driver = JoinSet::new();
         _driver.spawn(driver.run());
         match Patience::new(options).wait(&wait, info).await? {
-            Ok(info) => Ok(Self { info, batches, taken, wait, _driver }),
+            Ok(info) => Ok(Self { info, batches, taken, steps, wait, _driver }),
             Err(_) => Err(batches.recv().await.and_then(Result::err).unwrap_or(Error::Stopped)),
         }
     }
@@ -101,7 +108,11 @@ struct Driver {
     room: Option<Arc<Room>>,
     job: Arc<OpenedJob>,
     end_epoch: Option<u64>,
+    table: Option<Bytes>,
     requests: mpsc::UnboundedSender<Request>,
+    new_steps: mpsc::UnboundedReceiver<GivenStep>,
+    /// The streamed steps from the head batch on. Each new call gets them again.
+    steps: VecDeque<GivenStep>,
 
     /// The number of the first batch that is not handed on yet, and the position at which it starts.
     head: u64,
@@ -159,7 +170,7 @@ impl Driver {
         loop {
             tokio::select! {
                 event = events.next() => match event {
-                    Some(Ok(event)) => self.on_event(event),
+                    Some(Ok(event)) => self.on_event(event)?,
                     Some(Err(status)) if is_refusal(&status) => return Err(Error::refused(&status)),
                     lost => {
                         self.on_lost_call(lost.and_then(Result::err));
@@ -172,6 +183,11 @@ impl Driver {
                     Err(_second_copy) => {}
                 },
                 Ok(()) = self.taken.changed() => self.grant_credit(),
+                Some(step) = self.new_steps.recv() => {
+                    self.send(Request::Step(step.clone()));
+                    self.steps.push_back(step);
+                    self.grant_credit();
+                }
                 _ = reports.tick() => {
                     self.report_progress();
                     if self.cut_off_since.is_some_and(|since| since.elapsed() > CUT_OFF_PATIENCE) {
@@ -219,6 +235,7 @@ impl Driver {
             end_epoch: self.end_epoch,
             manifest_digest: self.job.manifest_digest.clone(),
         }));
+        self.steps.iter().for_each(|step| self.send(Request::Step(step.clone())));
         self.grant_credit();
 
         let mut coordinator = self.fetcher.coordinator.client();
@@ -237,10 +254,18 @@ impl Driver {
 
     fn grant_credit(&self) {
         let window = self.room.as_ref().map_or(self.fetcher.window, |room| room.window());
-        self.send(Request::Credit(*self.taken.borrow() + window as u64));
+        let known = if self.job.is_streamed() { self.head + self.steps.len() as u64 } else { u64::MAX };
+        self.send(Request::Credit(known.min(*self.taken.borrow() + window as u64)));
     }
 
-    fn on_event(&mut self, event: JobEvent) {
+    fn send_table(&self) -> Result<(), JobError> {
+        let table = self.table.as_ref().ok_or(JobError::NoTable)?;
+        let parts = table.chunks(CHUNK_BYTES).map(|part| table.slice_ref(part));
+        parts.chain([Bytes::new()]).for_each(|part| self.send(Request::TablePart(part)));
+        Ok(())
+    }
+
+    fn on_event(&mut self, event: JobEvent) -> Result<(), Error> {
         match event.kind {
             Some(Event::IndexedFiles(files)) => {
                 self.blocked_on = Awaited::Listing { files };
@@ -261,8 +286,10 @@ impl Driver {
                 self.cut_off_since = unplaced.cut_off.then(Instant::now);
                 self.unplaced_cause = (!unplaced.cause.is_empty()).then(|| unplaced.cause.into());
             }
+            Some(Event::TableWanted(_)) => self.send_table()?,
             None => {}
         }
+        Ok(())
     }
 
     fn on_assignment(&mut self, mut assignment: Assignment) {
@@ -337,6 +364,7 @@ impl Driver {
         while let Some(result) = self.slots.get_mut(&self.head).and_then(|slot| slot.result.take()) {
             let batch = result?;
             self.slots.remove(&self.head);
+            self.steps.pop_front();
             self.head += 1;
             self.position = batch.next;
             self.failure = None;

@@ -4,6 +4,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use feedmill_pipeline::limits;
 use feedmill_proto::{
     coordinators::Link,
     v1::{Assignment, Row, SubstituteRequest},
@@ -21,7 +22,7 @@ const SUBSTITUTE_ATTEMPTS: u32 = 32;
 /// Beyond the prefetch, a caller usually holds the batch that it works on and the one before.
 const HELD_BATCHES: usize = 2;
 
-/// What stays the same for a loader's life.
+/// What stays the same while a loader keeps its pipeline, seed and batch size.
 pub(crate) struct Fetcher {
     pub coordinator: Link,
     job_id: u64,
@@ -39,6 +40,12 @@ pub(crate) struct Fetcher {
 pub(crate) struct OpenedJob {
     pub job: Arc<Job>,
     pub manifest_digest: String,
+}
+
+impl OpenedJob {
+    pub fn is_streamed(&self) -> bool {
+        self.job.sampling.as_ref().is_some_and(|sampling| sampling.streamed)
+    }
 }
 
 /// What earlier attempts at a batch mean for the next.
@@ -86,7 +93,8 @@ impl Fetcher {
         room: Option<&Room>,
     ) -> Result<Batch, Failure> {
         let rows = assignment.rows.len();
-        if !(1..=self.batch_size).contains(&rows) {
+        let most = if job.is_streamed() { limits::BATCH_SIZE as usize } else { self.batch_size };
+        if !(1..=most).contains(&rows) {
             return Err(Failure::Coordinator(Status::internal(format!(
                 "it assigned a batch of {rows} rows"
             ))));

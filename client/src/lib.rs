@@ -38,7 +38,7 @@ pub use feedmill_proto::{
     coordinators::Coordinators,
     security::{Security, SecurityError, TlsFiles},
     transport::Address,
-    v1::{BadSample, Dataset, FieldKind, Job, JobInfo, LastBatch, OnError, Position, Sampling},
+    v1::{BadSample, Dataset, FieldKind, GivenStep, Job, JobInfo, LastBatch, OnError, Position, Sampling},
 };
 pub use loader::{Loader, Stats};
 pub use options::{Form, OnWait, Options, Prefetch};

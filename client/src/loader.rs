@@ -9,7 +9,7 @@ use std::{
 use feedmill_proto::v1::ListLabelsRequest;
 
 use crate::{
-    Batch, Checkpoint, Error, Job, JobInfo, Options, PipelineChange, Position, Sampling, Spec, StageTimes,
+    Batch, Checkpoint, Error, GivenStep, Job, JobInfo, Options, PipelineChange, Position, Spec, StageTimes,
     Wait, driver::Feed, fetch::Fetcher, waiting::Patience,
 };
 
@@ -21,6 +21,7 @@ const LEAST_ERROR_BUDGET: u64 = 16;
 pub struct Loader {
     job: Arc<Job>,
     spec: Spec,
+    has_own_seed: bool,
     options: Options,
     fetcher: Arc<Fetcher>,
     feed: Feed,
@@ -70,6 +71,7 @@ impl Loader {
         let feed = Feed::open(job.clone(), &options, fetcher.clone(), patience.tally.clone()).await?;
         options.manifest_digest = Some(feed.info.manifest_digest.clone());
         Ok(Self {
+            has_own_seed: job.seed.or(job.pipeline.as_ref().and_then(|pipeline| pipeline.seed)).is_some(),
             job,
             spec,
             fetcher,
@@ -86,14 +88,14 @@ impl Loader {
     }
 
     /// The next batch, or `None` at the end of the epoch, after which the next call starts the next epoch.
-    /// From [`Options::end_epoch`] on, it is always `None`.
+    /// From [`Options::end_epoch`] on, it is always `None`, and so it is while a streamed job has no step left.
     ///
     /// After [`Error::TimedOut`], another call waits again. Other errors repeat until the loader seeks.
     pub async fn next(&mut self) -> Result<Option<Batch>, Error> {
         if let Some(error) = &self.failed {
             return Err(error.clone());
         }
-        if self.is_finished() {
+        if self.is_finished() || self.left_in_epoch == 0 && self.spec.sampling.streamed {
             return Ok(None);
         }
         if self.left_in_epoch == 0 {
@@ -140,7 +142,8 @@ impl Loader {
         }
         // The next epoch's start follows this one's last batch, so it is being prefetched.
         let next_epoch = Position { epoch: self.position.epoch.saturating_add(1), offset: 0 };
-        if position == next_epoch && self.left_in_epoch == 0 && self.failed.is_none() && !self.is_finished() {
+        let is_at_end = self.left_in_epoch == 0 && !self.spec.sampling.streamed;
+        if position == next_epoch && is_at_end && self.failed.is_none() && !self.is_finished() {
             return self.next().await.map(drop);
         }
         self.reopen(self.job.clone(), position, self.options.end_epoch).await
@@ -151,26 +154,32 @@ impl Loader {
         if epoch == self.position.epoch { Ok(()) } else { self.seek(Position { epoch, offset: 0 }).await }
     }
 
-    /// Goes on from `start` in another order, as when a sampler has chosen the next epoch's rows.
-    pub async fn resample(
-        &mut self,
-        sampling: Sampling,
-        start: Position,
-        end_epoch: Option<u64>,
-    ) -> Result<(), Error> {
-        let job = Job { sampling: Some(sampling), ..Job::clone(&self.job) };
-        let spec = Spec::new(&job)?;
-        self.reopen(Arc::new(job), start, end_epoch).await?;
-        self.spec = spec;
-        Ok(())
+    /// Goes on from `start` with another `job` on the same listing, as when a sampler has chosen the next epoch's
+    /// rows. If only the position differs, it is the same as [`Self::seek`].
+    pub async fn change(&mut self, job: Job, start: Position, end_epoch: Option<u64>) -> Result<(), Error> {
+        if job == *self.job && end_epoch == self.options.end_epoch && !self.spec.sampling.streamed {
+            return self.seek(start).await;
+        }
+        self.reopen(Arc::new(job), start, end_epoch).await
+    }
+
+    /// Adds the next step to a job whose sampling is streamed. Give [`Self::window`] steps ahead to keep it busy.
+    pub fn give(&mut self, step: GivenStep) {
+        // If the driver has ended, `next` tells why.
+        let _ = self.feed.steps.send(step);
+        self.left_in_epoch += 1;
     }
 
     async fn reopen(&mut self, job: Arc<Job>, start: Position, end_epoch: Option<u64>) -> Result<(), Error> {
-        let options = Options { start, end_epoch, ..self.options.clone() };
-        self.feed =
-            Feed::open(job.clone(), &options, self.fetcher.clone(), self.patience.tally.clone()).await?;
+        let (spec, options) = (Spec::new(&job)?, Options { start, end_epoch, ..self.options.clone() });
+        let fetcher = match (spec.job_id(), spec.on_error) == (self.spec.job_id(), self.spec.on_error) {
+            true => self.fetcher.clone(),
+            false => Arc::new(Fetcher::new(&job, &spec, &options)),
+        };
+        self.feed = Feed::open(job.clone(), &options, fetcher.clone(), self.patience.tally.clone()).await?;
         self.left_in_epoch = self.feed.info.batches_in_first_epoch;
-        (self.job, self.options, self.position, self.failed) = (job, options, start, None);
+        (self.job, self.spec, self.options, self.fetcher) = (job, spec, options, fetcher);
+        (self.position, self.failed) = (start, None);
         Ok(())
     }
 
@@ -179,6 +188,7 @@ impl Loader {
             version: Checkpoint::VERSION,
             epoch: self.position.epoch,
             position: self.position.offset,
+            seed: Some(self.spec.seed),
             pipeline_digest: blake3::Hash::from(self.spec.plan.digest()).to_string(),
             manifest_digest: self.info().manifest_digest.clone(),
             order_digest: self.info().order_digest.clone(),
@@ -186,8 +196,16 @@ impl Loader {
     }
 
     /// Goes on from a checkpoint, which any rank may have taken at any batch size and world size.
+    /// A loader whose job and pipeline have no seed takes the checkpoint's.
     pub async fn restore(&mut self, checkpoint: &Checkpoint, change: PipelineChange) -> Result<(), Error> {
-        self.seek(checkpoint.resume(&self.checkpoint(), change)?).await
+        let seed = checkpoint.seed.unwrap_or(0);
+        if self.has_own_seed || seed == self.spec.seed {
+            return self.seek(checkpoint.resume(&self.checkpoint(), change)?).await;
+        }
+        let job = Job { seed: Some(seed), ..Job::clone(&self.job) };
+        let idle = Options { start: Position::default(), end_epoch: Some(0), ..self.options.clone() };
+        let start = checkpoint.resume(&Self::open(job.clone(), idle).await?.checkpoint(), change)?;
+        self.change(job, start, self.options.end_epoch).await
     }
 
     /// Every sample's label, in the manifest's order; -1 where there is none.

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
+
 use crate::{Allocator, Coordinators, Position, Security, Wait};
 
 /// Called several times a second while a loader waits, with how long it has gone without progress.
@@ -17,6 +19,8 @@ pub struct Options {
     pub end_epoch: Option<u64>,
     /// Refuses a dataset whose listing has another digest.
     pub manifest_digest: Option<String>,
+    /// The encoded table, if the job's dataset names one. It is sent to each coordinator that asks for it.
+    pub table: Option<Bytes>,
     pub form: Form,
     pub prefetch: Prefetch,
     /// The most connections to one worker. One carries 2 to 3 GB/s.
@@ -38,6 +42,7 @@ impl Options {
             start: Position::default(),
             end_epoch: None,
             manifest_digest: None,
+            table: None,
             form: Form::default(),
             prefetch: Prefetch::default(),
             connections: 12,

@@ -5,11 +5,12 @@ use std::{
     time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use feedmill_pipeline::{Content, Pipeline, Plan, PlannedOutput};
 use feedmill_proto::{
     frames::Answer,
     transport::Connection,
-    v1::{Report, Row, Sample, WorkOrder},
+    v1::{Report, Row, Sample, WorkOrder, part::Place},
 };
 use tonic::Status;
 
@@ -208,6 +209,7 @@ impl Preparer {
     async fn read(&self, mut answer: Answer, good: &[Good<'_>], batch: &mut Batch) -> Result<(), Failure> {
         for &(place, row, sample) in good {
             (batch.ids[place], batch.valid[place]) = (sample.id, row.valid);
+            batch.paths[place] = path(sample);
         }
         for (output, tensor) in self.outputs.iter().zip(&mut batch.tensors) {
             for &(place, _, sample) in good {
@@ -249,6 +251,13 @@ fn good_rows<'a>(order: &'a WorkOrder, places: &[usize], report: &Report) -> Res
 
 fn misreported(what: &str) -> Failure {
     Failure::Worker(Status::internal(format!("its report names {what} that were not ordered")))
+}
+
+fn path(sample: &Sample) -> Bytes {
+    match sample.part.as_ref().and_then(|part| part.place.as_ref()) {
+        Some(Place::Member(member)) => [&sample.location[..], b"/", &member.name].concat().into(),
+        _ => sample.location.clone(),
+    }
 }
 
 fn label(sample: &Sample) -> Result<i64, Error> {

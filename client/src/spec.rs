@@ -17,6 +17,8 @@ pub enum JobError {
     Pipeline(#[from] PipelineError),
     #[error("neither the job nor its pipeline names a dataset; give the data's location")]
     NoDataset,
+    #[error("the job names a table of samples, and none was given; name a location instead")]
+    NoTable,
     #[error("the batch size is {0}; give 1 to {max}", max = limits::BATCH_SIZE)]
     BatchSize(u32),
     #[error(

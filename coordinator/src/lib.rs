@@ -16,6 +16,7 @@ mod state;
 mod store;
 mod timeline;
 mod transform;
+mod upload;
 
 use std::{io, net::Ipv4Addr, sync::Arc, time::Duration};
 

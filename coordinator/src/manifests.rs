@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use tonic::{Code, Status};
 
-use crate::Store;
+use crate::{Store, upload::TableRequest};
 
 /// How long a manifest that no job uses is kept for one that comes back with its digest.
 const KEPT_FOR: Duration = Duration::from_secs(600);
@@ -71,10 +71,12 @@ impl Manifests {
 
     /// The manifest with this `digest`, or any current one if that is empty.
     /// While it is being listed, `on_progress` hears how many files were found.
+    /// `table` is asked only if the dataset is one, and has to be listed.
     pub async fn get(
         &self,
         dataset: &Dataset,
         digest: &str,
+        table: TableRequest,
         on_progress: impl Fn(u64),
     ) -> Result<Arc<Manifest>, Status> {
         let matches = |manifest: &Manifest| manifest.digest().to_hex().as_str() == digest;
@@ -91,7 +93,7 @@ impl Manifests {
             let mut listings = shelf.listings.iter().filter_map(Weak::upgrade);
             let under_way = listings.find(|each| each.dataset == *dataset && each.digest == digest);
             under_way.unwrap_or_else(|| {
-                let listing = Arc::new(self.list(dataset, digest));
+                let listing = Arc::new(self.list(dataset, digest, table));
                 shelf.listings.push(Arc::downgrade(&listing));
                 listing
             })
@@ -113,14 +115,14 @@ impl Manifests {
         )))
     }
 
-    fn list(&self, dataset: &Dataset, digest: Option<Digest>) -> Listing {
+    fn list(&self, dataset: &Dataset, digest: Option<Digest>, table: TableRequest) -> Listing {
         let progress = Progress::default();
         let inputs = (self.clone(), dataset.clone(), progress.clone());
         let result = async move {
             let (manifests, dataset, progress) = inputs;
             let manifest = match manifests.stored(&dataset, digest).await {
                 Some(manifest) => Arc::new(manifest),
-                None => manifests.index(&dataset, &progress).await?,
+                None => manifests.index(&dataset, table, &progress).await?,
             };
             let manifest =
                 if digest.is_none() { manifests.agree(&dataset, manifest).await? } else { manifest };
@@ -178,8 +180,17 @@ impl Manifests {
             .ok()?
     }
 
-    async fn index(&self, dataset: &Dataset, progress: &Progress) -> Result<Arc<Manifest>, Status> {
-        let manifest = Arc::new(Manifest::index(dataset, &self.access, progress).await.map_err(status)?);
+    async fn index(
+        &self,
+        dataset: &Dataset,
+        table: TableRequest,
+        progress: &Progress,
+    ) -> Result<Arc<Manifest>, Status> {
+        let manifest = match dataset.table_digest.is_empty() {
+            true => Manifest::index(dataset, &self.access, progress).await,
+            false => Manifest::index_table(dataset, table.ask().await?, &self.access, progress).await,
+        };
+        let manifest = Arc::new(manifest.map_err(status)?);
         tracing::info!(location = dataset.location, samples = manifest.len(), "listed a dataset");
         if let Some(store) = self.store.clone() {
             let (dataset, manifest) = (dataset.clone(), manifest.clone());

@@ -17,6 +17,7 @@ use crate::{
     state::State,
     timeline::{Ordered, blocking},
     transform,
+    upload::TableRequest,
 };
 
 const QUEUED_REPLIES: usize = 8;
@@ -95,7 +96,8 @@ impl Coordinator for Service {
 
     async fn substitute(&self, request: Request<SubstituteRequest>) -> Answer<SubstituteResponse> {
         let SubstituteRequest { job, manifest_digest, epoch, positions, attempt } = request.into_inner();
-        let mut ordered = Ordered::new(job, &manifest_digest, &self.0.manifests, drop).await?;
+        let mut ordered =
+            Ordered::new(job, &manifest_digest, &self.0.manifests, TableRequest::default(), drop).await?;
         Ok(Response::new(SubstituteResponse {
             samples: ordered.substitutes(epoch, &positions, attempt).await?,
         }))
@@ -104,8 +106,10 @@ impl Coordinator for Service {
     async fn list_labels(&self, request: Request<ListLabelsRequest>) -> Answer<Self::ListLabelsStream> {
         let ListLabelsRequest { dataset, manifest_digest } = request.into_inner();
         self.stream(|context, replies| async move {
-            let manifest =
-                context.manifests.get(&dataset.unwrap_or_default(), &manifest_digest, drop).await?;
+            let manifest = context
+                .manifests
+                .get(&dataset.unwrap_or_default(), &manifest_digest, TableRequest::default(), drop)
+                .await?;
             let labels: Vec<i64> =
                 blocking(move || manifest.labels().map(|label| label.unwrap_or(-1)).collect()).await?;
             for labels in labels.chunks(LABELS_PER_MESSAGE) {

@@ -9,6 +9,7 @@ use feedmill_proto::{
         job_request::Kind as Request,
     },
 };
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
 
@@ -17,6 +18,7 @@ use crate::{
     service::{Replies, stopping},
     state::{Decision, Event},
     timeline::{Ordered, Timeline},
+    upload,
 };
 
 pub(crate) async fn run(
@@ -36,8 +38,12 @@ pub(crate) async fn run(
         return Err(Status::invalid_argument("the call's first message must open a job"));
     };
     let on_progress = |files| replies.offer(event(Reply::IndexedFiles(files)));
-    let ordered =
-        Ordered::new(open.job.take(), &open.manifest_digest, &context.manifests, on_progress).await?;
+    let ((table, upload), mut early) = (upload::channel(), Vec::new());
+    let (ordered, ()) = tokio::try_join!(
+        Ordered::new(open.job.take(), &open.manifest_digest, &context.manifests, table, on_progress),
+        upload.serve(&mut requests, &replies, &mut early),
+    )?;
+    let mut requests = stream::iter(early).map(Ok).chain(requests);
     let mut timeline = Timeline::new(ordered, &open)?;
     replies.send(event(Reply::Opened(timeline.info()))).await?;
 
@@ -63,21 +69,30 @@ pub(crate) async fn run(
                         context.turn_to_assign().await;
                         let span = Span::start("assign", "");
                         span.set("job", name.clone());
-                        let assignment = timeline.assignment(batch, &worker).await?;
+                        let Some(assignment) = timeline.assignment(batch, &worker).await? else { continue };
                         Reply::Assignment(Assignment { followers, traceparent: span.traceparent(), ..assignment })
                     }
                     Decision::Unplaced(unplaced) => Reply::Unplaced(unplaced),
                 };
                 replies.send(event(reply)).await?;
             }
-            request = requests.message() => {
+            request = requests.try_next() => {
                 let Some(request) = request? else { return Ok(()) };
                 context.cluster.apply(match request.kind {
                     Some(Request::Credit(below)) => Event::Credit { job, below },
-                    Some(Request::Fetched(Fetched { batch })) => Event::Fetched { job, batch },
+                    Some(Request::Fetched(Fetched { batch })) => {
+                        timeline.fetched(batch);
+                        Event::Fetched { job, batch }
+                    }
+                    Some(Request::Step(step)) => {
+                        timeline.add_step(step)?;
+                        continue;
+                    }
                     Some(Request::Failed(FetchFailed { batch, worker })) => Event::Failed { job, batch, worker },
                     Some(Request::Progress(progress)) => Event::Progress { job, progress },
-                    Some(Request::Open(_)) => return Err(Status::invalid_argument("the job is open already")),
+                    Some(Request::Open(_) | Request::TablePart(_)) => {
+                        return Err(Status::invalid_argument("the job is open already"));
+                    }
                     None => continue,
                 });
             }

@@ -6,13 +6,19 @@ use std::{
     sync::Arc,
 };
 
-use feedmill_client::{Spec, short_digest};
-use feedmill_dataset::{Epoch, Manifest, Order, Schedule};
-use feedmill_pipeline::Content;
-use feedmill_proto::v1::{Assignment, Job, JobInfo, OpenJob, Position, RankStatus, Row, Sample};
+use feedmill_client::{JobError, Spec, short_digest};
+use feedmill_dataset::{Epoch, Error, Manifest, Order, Schedule};
+use feedmill_pipeline::{Content, limits};
+use feedmill_proto::v1::{Assignment, GivenStep, Job, JobInfo, OpenJob, Position, RankStatus, Row, Sample};
 use tonic::Status;
 
-use crate::manifests::{Manifests, status};
+use crate::{
+    manifests::{Manifests, status},
+    upload::TableRequest,
+};
+
+/// The most rows of streamed steps that a job may have sent and not yet fetched.
+const WAITING_ROWS: usize = 1 << 24;
 
 /// A job's samples in their order.
 pub(crate) struct Ordered {
@@ -29,11 +35,12 @@ impl Ordered {
         job: Option<Job>,
         manifest_digest: &str,
         manifests: &Manifests,
+        table: TableRequest,
         on_progress: impl Fn(u64),
     ) -> Result<Self, Status> {
         let spec = blocking(move || Spec::new(&job.unwrap_or_default())).await?;
         let spec = spec.map_err(feedmill_client::Error::from)?;
-        let manifest = manifests.get(&spec.dataset, manifest_digest, on_progress).await?;
+        let manifest = manifests.get(&spec.dataset, manifest_digest, table, on_progress).await?;
         blocking(move || {
             let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
             let mut field_kinds = BTreeMap::new();
@@ -85,6 +92,16 @@ pub(crate) struct Timeline {
     rest_of_first_epoch: Schedule,
     whole_epoch: Schedule,
     pub batches: Range<u64>,
+    /// Present if the client sends each step's rows.
+    streamed: Option<Streamed>,
+}
+
+#[derive(Default)]
+struct Streamed {
+    /// By their batch numbers, until they are fetched: this rank's rows, and the position after the step.
+    steps: BTreeMap<u64, (Vec<feedmill_dataset::Row>, u64)>,
+    sent: u64,
+    waiting_rows: usize,
 }
 
 impl Timeline {
@@ -94,6 +111,17 @@ impl Timeline {
             .and_then(|schedule| schedule.for_rank(spec.rank, spec.world_size))
             .map_err(status)?
             .with_last_batch(spec.last_batch);
+        let start = open.start.unwrap_or_default();
+        if spec.sampling.streamed {
+            return Ok(Self {
+                ordered,
+                first_epoch: start.epoch,
+                rest_of_first_epoch: whole_epoch,
+                whole_epoch,
+                batches: open.first_batch..u64::MAX,
+                streamed: Some(Streamed::default()),
+            });
+        }
         if whole_epoch.steps() == 0 {
             return Err(Status::invalid_argument(format!(
                 "an epoch of {length} samples gives no batch of {} on each of {} ranks; lower the batch size, \
@@ -101,7 +129,6 @@ impl Timeline {
                 spec.batch_size, spec.world_size
             )));
         }
-        let start = open.start.unwrap_or_default();
         let rest_of_first_epoch = whole_epoch.starting_at(start.offset).map_err(status)?;
 
         let count = match open.end_epoch.unwrap_or(u64::MAX).saturating_sub(start.epoch) {
@@ -111,7 +138,14 @@ impl Timeline {
             }
         };
         let batches = open.first_batch..open.first_batch.saturating_add(count);
-        Ok(Self { ordered, first_epoch: start.epoch, rest_of_first_epoch, whole_epoch, batches })
+        Ok(Self {
+            ordered,
+            first_epoch: start.epoch,
+            rest_of_first_epoch,
+            whole_epoch,
+            batches,
+            streamed: None,
+        })
     }
 
     /// At its first batch.
@@ -144,31 +178,77 @@ impl Timeline {
             classes: manifest.classes().iter().map(|class| (class.name.clone(), class.label)).collect(),
             epoch_length: order.epoch_length(),
             batches_per_epoch: self.whole_epoch.steps(),
-            batches_in_first_epoch: self.rest_of_first_epoch.steps(),
+            batches_in_first_epoch: if self.streamed.is_some() {
+                0
+            } else {
+                self.rest_of_first_epoch.steps()
+            },
             field_kinds: self.ordered.field_kinds.clone(),
         }
     }
 
-    /// `batch` must be one of [`Self::batches`].
-    pub async fn assignment(&mut self, batch: u64, worker: &str) -> Result<Assignment, Status> {
+    pub fn add_step(&mut self, GivenStep { position, ids }: GivenStep) -> Result<(), Status> {
+        let streamed =
+            self.streamed.as_mut().ok_or_else(|| Status::invalid_argument("the job takes no steps"))?;
+        let samples = self.ordered.manifest.len();
+        if let Some(&row) = ids.iter().find(|&&row| row >= samples) {
+            return Err(status(Error::NoSuchRow { row, rows: samples }));
+        }
+        let rows = self.whole_epoch.share_out(position, &ids).map_err(status)?;
+        if rows.len() > limits::BATCH_SIZE as usize {
+            return Err(feedmill_client::Error::from(JobError::BatchSize(rows.len() as u32)).into());
+        }
+        streamed.waiting_rows += rows.len();
+        if streamed.waiting_rows > WAITING_ROWS {
+            return Err(Status::invalid_argument(format!(
+                "over {WAITING_ROWS} rows wait; lower the prefetch"
+            )));
+        }
+        streamed
+            .steps
+            .insert(self.batches.start.saturating_add(streamed.sent), (rows, position + ids.len() as u64));
+        streamed.sent += 1;
+        Ok(())
+    }
+
+    pub fn fetched(&mut self, batch: u64) {
+        if let Some(streamed) = &mut self.streamed {
+            streamed.waiting_rows -= streamed.steps.remove(&batch).map_or(0, |(rows, _)| rows.len());
+        }
+    }
+
+    /// `batch` must be one of [`Self::batches`]. `None` is for a streamed step that was fetched meanwhile.
+    pub async fn assignment(&mut self, batch: u64, worker: &str) -> Result<Option<Assignment>, Status> {
+        let (rows, next) = match self.streamed.as_ref().map(|streamed| streamed.steps.get(&batch)) {
+            None => self.scheduled(batch).await?,
+            Some(Some((rows, offset))) => {
+                (rows.clone(), Position { epoch: self.first_epoch, offset: *offset })
+            }
+            Some(None) => return Ok(None),
+        };
+        let rows = rows.into_iter().map(|row| Row {
+            sample: Some(self.ordered.manifest.sample(row.id)),
+            position: row.position,
+            valid: row.valid,
+        });
+        Ok(Some(Assignment {
+            batch,
+            worker: worker.to_owned(),
+            rows: rows.collect(),
+            next: Some(next),
+            ..Assignment::default()
+        }))
+    }
+
+    /// A batch's rows, and the position after it.
+    async fn scheduled(&mut self, batch: u64) -> Result<(Vec<feedmill_dataset::Row>, Position), Status> {
         let (index, steps) = (batch - self.batches.start, self.whole_epoch.steps());
         let (epoch, schedule, step) = match index.checked_sub(self.rest_of_first_epoch.steps()) {
             None => (self.first_epoch, self.rest_of_first_epoch, index),
             Some(later) => (self.first_epoch + 1 + later / steps, self.whole_epoch, later % steps),
         };
-        let rows = schedule.rows(&self.ordered.epoch(epoch).await?, step).into_iter().map(|row| Row {
-            sample: Some(self.ordered.manifest.sample(row.id)),
-            position: row.position,
-            valid: row.valid,
-        });
-        let next = Some(Position { epoch, offset: schedule.position_after(step) });
-        Ok(Assignment {
-            batch,
-            worker: worker.to_owned(),
-            rows: rows.collect(),
-            next,
-            ..Assignment::default()
-        })
+        let rows = schedule.rows(&self.ordered.epoch(epoch).await?, step);
+        Ok((rows, Position { epoch, offset: schedule.position_after(step) }))
     }
 }
 

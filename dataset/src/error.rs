@@ -97,6 +97,10 @@ pub enum Error {
     HugeRowGroup { place: String },
     #[error("{place} has no clear {role} column; set {role}_field to one of {columns:?}")]
     NoColumn { place: String, role: &'static str, columns: Vec<String> },
+    #[error("the column {name:?} {problem}")]
+    BadColumn { name: String, problem: String },
+    #[error("the table that was sent is not the one that the job names")]
+    DamagedTable,
     #[error("no sample of the dataset has the field {field:?}; its fields are {fields:?}")]
     NoField { field: String, fields: Vec<String> },
     #[error("{place} holds no image bytes; write it with the images embedded, or give their paths as a list")]

@@ -25,5 +25,5 @@ pub use manifest::{Class, Digest, Manifest, ManifestStore};
 pub use order::{Epoch, Order, Row, Schedule};
 pub use progress::Progress;
 pub use reader::{Batch, Reader, bytes_fetched_ahead, field_bytes, image_bytes, sample_name};
-pub use source::ListProblem;
+pub use source::{ListProblem, tabulate};
 pub use storage::StoreOptions;

@@ -13,7 +13,7 @@ pub const REDIRECTS: usize = 10;
 /// The length of a location with braces, and the files that a pattern may name.
 pub const PATTERN_BYTES: usize = 1 << 16;
 pub const SHARDS: usize = 1 << 20;
-/// The bytes of a list or a saved manifest.
+/// The bytes of a list, a client's table or a saved manifest.
 pub const LIST_BYTES: u64 = 16 << 30;
 /// The bytes of one column of a Parquet row group, which is decoded whole, and the group's rows.
 pub const ROW_GROUP_BYTES: u64 = 2 << 30;

@@ -10,8 +10,15 @@ pub enum EngineError {
          install your GPU's driver and libvulkan1, or mesa-vulkan-drivers to run on the CPU"
     )]
     NoAdapter,
-    #[error("no adapter matches {wanted:?}; give the number or part of the name of one of: {found}")]
+    #[error(
+        "no adapter matches {wanted:?}; give the number, the UUID or part of the name of one of: {found}"
+    )]
     NoSuchAdapter { wanted: String, found: String },
+    #[error(
+        "no GPU that CUDA_VISIBLE_DEVICES allows has a Vulkan driver; name one that has, \
+         or install mesa-vulkan-drivers to run on the CPU"
+    )]
+    Hidden,
     #[error(
         "a GPU is required, but the adapter is {0}; install the GPU's Vulkan driver, \
          and in an NVIDIA container set NVIDIA_DRIVER_CAPABILITIES=graphics,compute,utility"

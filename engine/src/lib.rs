@@ -23,7 +23,7 @@ mod threads;
 pub use engine::Engine;
 pub use error::{DecodeError, EngineError, SampleError};
 pub use feedmill_pipeline::Delivery;
-pub use gpu::{AdapterSummary, DeviceSpan, KernelCounts, adapters};
+pub use gpu::{AdapterSummary, DeviceSpan, KernelCounts, adapter_for, adapters};
 pub use options::{EngineOptions, JpegDecoder};
 pub use program::{Explanation, Program, explain};
 pub use render::Fusion;

@@ -6,7 +6,7 @@ use crate::Fusion;
 
 #[derive(Debug, Clone)]
 pub struct EngineOptions {
-    /// A number from [`crate::adapters`], or part of a name. By default the first, which is the strongest.
+    /// A number from [`crate::adapters`], a UUID, or part of a name. By default, as [`crate::adapter_for`] says.
     pub adapter: Option<String>,
     /// Refuse an adapter that runs on the CPU.
     pub require_gpu: bool,

@@ -1,14 +1,16 @@
 """Prepares training data on GPUs, and feeds it to NumPy, PyTorch or JAX.
 
-Build a `Pipeline` from `ops`, load one, or convert a torchvision transform. Then iterate
-over a `Loader`.
+`DataLoader` takes the place of torch's. For other frameworks and for data in shards or object stores,
+build, load or convert a `Pipeline`, and iterate over a `Loader`.
 """
 
 import os
+from typing import TYPE_CHECKING, Any
 
 from . import expr, ops
 from ._batch import Batch
 from ._convert import Conversion, converts
+from ._datasets import Samples, reads
 from ._errors import (
     BadSampleError,
     CheckpointError,
@@ -26,6 +28,9 @@ from ._pipeline import Output, Pipeline
 from ._security import Security
 from ._transformer import Transformer
 from ._views import Stats
+
+if TYPE_CHECKING:
+    from ._torch import DataLoader as DataLoader
 
 __version__ = VERSION
 
@@ -51,6 +56,7 @@ __all__ = [
     "Output",
     "Pipeline",
     "PipelineError",
+    "Samples",
     "Security",
     "Stats",
     "Transformer",
@@ -59,5 +65,15 @@ __all__ = [
     "expr",
     "field",
     "ops",
+    "reads",
     "variable",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """`DataLoader` needs torch, so it is imported at its first use, and not by `import *`."""
+    if name != "DataLoader":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._torch import DataLoader
+
+    return DataLoader

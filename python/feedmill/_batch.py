@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, KeysView
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -22,6 +22,8 @@ class Batch:
     """False for padding and for substitutes: real samples that are not to be counted."""
     skipped: list[tuple[str, str]]
     """The name of each file that was replaced in this batch, and what is wrong with it."""
+    paths: list[str] = field(default_factory=list)
+    """Each row's file. For a tar member it is the shard, a slash and the member's name."""
 
     def __getitem__(self, key: str | int | slice) -> Any:
         return self.tensors[key] if isinstance(key, str) else tuple(self)[key]
@@ -48,7 +50,7 @@ class Batch:
             return tensor.to(device=device, non_blocking=non_blocking)
 
         tensors = {name: move(tensor) for name, tensor in self.tensors.items()}
-        return Batch(tensors, move(self.ids), move(self.valid), self.skipped)
+        return Batch(tensors, move(self.ids), move(self.valid), self.skipped, self.paths)
 
     def __repr__(self) -> str:
         def describe(each: Any) -> str:

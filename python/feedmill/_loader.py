@@ -1,26 +1,30 @@
-"""The loader. Its position counts only the batches that it has yielded."""
+"""The loader, which shares each epoch out among the ranks. Its position counts only what it has yielded."""
 
 from __future__ import annotations
 
 import json
-import operator
+import math
 import os
-import threading
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, cast
 
 import numpy as np
 
-from . import _native, _ranks
+from . import _accelerate, _native, _ranks, _samplers, _seeds
+from ._agreement import LOOK_SECONDS, Agreement
 from ._batch import Batch
-from ._delivery import Delivery, delivery_for
-from ._delivery.host import Staged
-from ._errors import CheckpointError, FeedmillError, JobError
-from ._pipeline import Pipeline
-from ._sampler import SampledRows
-from ._security import Security, flags
+from ._columns import table_of
+from ._errors import JobError, WaitTimeout
+from ._feeds import PLAIN_JOB, Feed, Feeds, Job, Route, check_least
+from ._loops import Batches, Epochs, Loop, Place
+from ._orders import Listed, Order, Streamed
+from ._pipeline import Pipeline, checked
+from ._ranks import ALONE, Share
+from ._sampled_rows import SampledRows
+from ._security import Security
 from ._views import DatasetView, SamplerView, Stats
 
 if TYPE_CHECKING:
@@ -33,25 +37,32 @@ else:
 
     _Yielded = TypeVar("_Yielded")
 
+_DEFAULT_TIMEOUT = 600.0
+# Marks the places of an epoch that a checkpoint of the first release has resumed.
+_AS_VERSION_1 = "rows_as_in_version_1"
+
 
 class Loader(Generic[_Yielded]):
     """Yields one rank's batches, once and in order, and works ahead in the background.
 
-    A loop goes on from the current position to the end of the epoch. Only reaching
-    that end starts the next epoch. Arguments left at None come from the pipeline.
+    Each loop is a whole epoch, and the loop after it is the next one, whether it was finished
+    or not. Arguments left at None come from the pipeline.
 
     Args:
         pipeline: What is done to each sample.
-        data: A folder, list, shard pattern or URL, as the cluster's machines see it.
+        data: A folder, list, shard pattern or URL, as the cluster's machines see it. Or the
+            samples themselves: a list of paths, or a dict of columns or a DataFrame with one.
         batch_size: The samples of one rank in one step.
         shuffle: Whether each epoch has a new random order.
-        seed: Fixes the order and every random draw. Give all ranks the same.
+        seed: Fixes the order and every random draw. By default torch's generator gives one,
+            on which the ranks of a process group agree.
         drop_last: Leaves out a tail that does not fill a batch on every rank.
         pad_last: Fills that tail with rows that `Batch.valid` marks as false.
-        rewind: Makes each loop start its epoch again, as a DataLoader's does.
+        rewind: Makes the loop after an unfinished one replay that epoch, with a warning.
         framework: "numpy" by default, and "torch" if there is a `device`.
         device: Where the tensors go, such as "cuda". JAX also takes a sharding.
-        rank, world_size: By default those of `torch.distributed`, torchrun or JAX.
+        rank, world_size: By default those of `torch.distributed`, torchrun or JAX when
+            a loop starts.
         weights: One for each sample, which is drawn in proportion to it.
         replacement: Whether a sample can be drawn again. By default, with `weights`.
         repeats: Repeated augmentation: each drawn sample fills this many positions.
@@ -77,7 +88,7 @@ class Loader(Generic[_Yielded]):
     def __init__(
         self,
         pipeline: Pipeline,
-        data: str | os.PathLike[str] | None = None,
+        data: str | os.PathLike[str] | Iterable[Any] | None = None,
         batch_size: int | None = None,
         *,
         shuffle: bool | None = None,
@@ -105,168 +116,283 @@ class Loader(Generic[_Yielded]):
         prefetch: int | None = None,
         timeout: float | None = None,
     ) -> None:
-        if not isinstance(pipeline, Pipeline):
-            raise TypeError(
-                f"a loader takes a Pipeline, not {type(pipeline).__name__}; make one with "
-                "Pipeline.from_torchvision(transform) or Pipeline.load(path)"
-            )
-        if not isinstance(data, str | os.PathLike | None):
-            raise TypeError(f"data is {type(data).__name__}; give the dataset's path or URL")
-        _check_least(0, seed=seed, rank=rank, epoch_length=epoch_length)
-        _check_least(0, error_budget=error_budget)
-        _check_least(1, batch_size=batch_size, world_size=world_size)
-        _check_least(1, repeats=repeats, prefetch=prefetch)
-
-        framework = framework or ("numpy" if device is None else "torch")
-        self._delivery = delivery_for(framework, device)
-        self.pipeline, self.drop_last = pipeline, drop_last
-        self.rank, self.world_size = _ranks.resolve(rank, world_size, framework)
-        self._rewind, self._map_batch = rewind, map_batch
-        self.batch_size, self.seed = pipeline._checked.settle(batch_size, seed)
-
-        epoch, rows = 0, None
-        self._sampled = None
-        if sampler is not None:
-            self._sampled = SampledRows(sampler, self.seed, self.batch_size, self.world_size)
-            epoch = self._sampled.drawn_epoch = self._sampled.requested_epoch() or 0
-            rows = self._sampled.draw(epoch)
-        job = {
-            "pipeline": pipeline._checked,
-            "data": data,
+        check_least(0, seed=seed, rank=rank, epoch_length=epoch_length, error_budget=error_budget)
+        check_least(1, batch_size=batch_size, world_size=world_size, repeats=repeats, prefetch=prefetch)
+        if drop_last and pad_last:
+            raise JobError("drop_last and pad_last are both set; choose one")
+        stored = checked(pipeline)
+        is_location = isinstance(data, str | os.PathLike | None)
+        self._job: Job = {
+            **PLAIN_JOB,
+            "pipeline": stored,
+            "location": (stored.data if data is None else data) if is_location else None,
+            "table": None if is_location else table_of(data, image_field or "", label_field or ""),
             "classes": dict(classes or {}),
             "image_field": image_field or "",
             "label_field": label_field or "",
-            "batch_size": batch_size,
-            "seed": seed,
-            "rank": self.rank,
-            "world_size": self.world_size,
+            "batch_size": batch_size or stored.batch_size,
             "shuffle": shuffle if shuffle is None else bool(shuffle),
             "weights": [] if weights is None else _weights(weights),
             "replacement": weights is not None if replacement is None else replacement,
             "repeats": repeats,
             "epoch_length": epoch_length,
-            "rows": rows,
-            "drop_last": bool(drop_last),
-            "pad_last": bool(pad_last),
+            "last_batch": "LAST_BATCH_" + ("DROP" if drop_last else "PAD" if pad_last else "SHORT"),
             "on_error": on_error,
             "error_budget": error_budget,
         }
-        run = {
-            "coordinator": coordinator,
-            "security": flags(security),
-            "gpu": _ranks.own_gpu(),
-            "epoch": epoch,
-            "end_epoch": None if sampler is None else epoch + 1,
-            "compact": self._delivery.is_compact_for(pipeline._checked),
-            "allocator": self._delivery.allocator,
-            "prefetch": prefetch,
-            "timeout": timeout,
-        }
-        self._client = _native.Loader(job, run)
-        # It also runs at exit, before which the engine's threads must have stopped.
-        self._close = weakref.finalize(self, _close, self._client, self._delivery, os.getpid())
-        self._settle()
+        self._route = Route(
+            framework=framework or ("numpy" if device is None else "torch"),
+            device=device,
+            coordinator=coordinator,
+            security=security,
+            timeout=timeout,
+            prefetch=prefetch,
+        )
+        self._pipeline, self._map_batch, self._given_share = pipeline, map_batch, (rank, world_size)
+        self._sampled = None if sampler is None else SampledRows(sampler, bool(shuffle))
+        self._given_seed = stored.seed if seed is None else seed
+        # The seed that is settled for good, and the one that serves while there is one rank.
+        self._seed: int | None = self._given_seed
+        self._own_seed: int | None = None
+        self._feeds, self._epochs = Feeds(self._route), Epochs(rewind)
+        self._agreement = Agreement(None if world_size == 1 else "Loader")
+        self._open()
 
-    def _settle(self) -> None:
-        """Takes the client's position as the loader's."""
-        # A batch that is staged but not yielded yet, and the checkpoint after it.
-        self._ahead: tuple[Staged, str] | None = None
-        self._checkpoint = self._client.checkpoint()
-        self._info = self._client.info()
-        self._delivery.field_kinds = self._info["field_kinds"]
+    def _open(self) -> None:
+        """Lists the data, refuses what cannot work, and works ahead if the seed is known."""
+        share, seed = self._share_so_far(), self._seed or 0
+        job = self._job | {"seed": seed, **share._asdict()}
+        is_sampled = self._sampled is not None
+        with self._feeds.at(job | {"streamed": is_sampled}, 0, 0, 0) as feed:
+            self._info, self._checkpoint = feed.info, feed.checkpoint()
+        self._terms = {
+            "files or labels": self._checkpoint["manifest_digest"][:16],
+            "drop_last": self.drop_last,
+        }
+        if not self._job["pipeline"].reads_one_shard:
+            self._terms |= {"seed": self._given_seed, "sampling": self._checkpoint["order_digest"][:16]}
+        self._lengths: dict[object, int | None] = {}
+        self._join(share)
+        is_known = self._seed is not None or not _seeds.has_source()
+        self._describe(share, seed, self._next_start(), works_ahead=is_known and not _accelerate.is_running())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Loader.__init__.__annotations__ and name not in ("batch_size", "pipeline"):
+            raise AttributeError(f"a loader's {name} cannot be changed; make a new loader")
+        super().__setattr__(name, value)
+
+    @property
+    def pipeline(self) -> Pipeline:
+        """A new one takes effect at the next loop."""
+        return self._pipeline
+
+    @pipeline.setter
+    def pipeline(self, pipeline: Pipeline) -> None:
+        self._job = self._job | {"pipeline": checked(pipeline)}
+        self._pipeline = pipeline
+
+    @property
+    def batch_size(self) -> int:
+        """A new one takes effect at the next loop. Give it on all ranks."""
+        return int(self._job["batch_size"])
+
+    @batch_size.setter
+    def batch_size(self, batch_size: int) -> None:
+        check_least(1, batch_size=batch_size or 0)
+        self._job = self._job | {"batch_size": batch_size}
+        self._agreement.revise()
+        self._join(self._share_so_far())
+
+    @property
+    def drop_last(self) -> bool:
+        return bool(self._job["last_batch"] == "LAST_BATCH_DROP")
+
+    @property
+    def rank(self) -> int:
+        return self._share().rank
+
+    @property
+    def world_size(self) -> int:
+        return self._share().world_size
+
+    @property
+    def seed(self) -> int:
+        """The one that was given or restored, or else the one that the ranks take from torch."""
+        share = self._share()
+        if self._seed is not None:
+            return self._seed
+        if share.world_size == 1:
+            return self._draw_seed()
+        if not self._join(share):
+            # Ranks that cannot talk can agree only on a constant.
+            return 0
+        self._seed = self._agreement.seed(self._timeout)
+        if self._seed is None:
+            raise self._lonely()
+        return self._seed
+
+    def _draw_seed(self) -> int:
+        if self._own_seed is None:
+            sampler = self._sampled and self._sampled.sampler
+            self._own_seed = _seeds.draw(*_samplers.generators(_samplers.layers(sampler))[:1])
+        return self._own_seed
+
+    def _share(self) -> Share:
+        share = _ranks.resolve(*self._given_share, self._route.framework)
+        if share is None:
+            raise _ranks.unknown(*self._given_share)
+        return share
+
+    def _share_so_far(self) -> Share:
+        share = _ranks.resolve(*self._given_share, self._route.framework) or ALONE
+        # A sampler can know its rank before there is a process group.
+        return (self._sampled.share if self._sampled and share == ALONE else None) or share
+
+    def _join(self, share: Share) -> bool:
+        terms = {"batch size": self.batch_size, **self._terms}
+        return self._agreement.join(share, lambda: terms, self._draw_seed if self._seed is None else int)
+
+    @property
+    def _timeout(self) -> float:
+        return self._route.timeout or _DEFAULT_TIMEOUT
+
+    def _lonely(self) -> WaitTimeout:
+        return WaitTimeout(
+            f"after {self._timeout:g} s, not all ranks have made this loader; make it on all, in the same order "
+            "as the others, or give world_size=1 to a loader that one rank uses alone"
+        )
+
+    def _order(self, share: Share, seed: int, start: Place) -> Order:
+        job = self._job | {"seed": seed, **share._asdict()}
+        if share.world_size > 1 and not self.drop_last and _accelerate.is_running():
+            job["last_batch"] = "LAST_BATCH_FILL"
+        if self._sampled is None:
+            return Listed(job, start.epoch)
+        self._sampled.check(share)
+        samples = self._info["samples"]
+        rows = self._sampled.listed(
+            seed, start.epoch, job["batch_size"], samples, _AS_VERSION_1 in start.notes
+        )
+        if rows is None:
+            return Streamed(job, start.epoch, self._sampled, samples)
+        return Listed(job | {"rows": rows}, start.epoch)
+
+    def _describe(self, share: Share, seed: int, start: Place, works_ahead: bool = False) -> None:
+        """Learns the length and the digests of the epoch that starts there."""
+        order = self._order(share, seed, start)
+        with order.open(self._feeds, 0, works_ahead) as feed:
+            self._learn(order, feed, share)
+
+    def _learn(self, order: Order, feed: Feed, share: Share) -> None:
+        self._info, self._checkpoint = feed.info, order.checkpoint(feed)
+        self._lengths[share, order.job["batch_size"]] = order.length(feed)
 
     def __iter__(self) -> Iterator[_Yielded]:
-        try:
-            yield from self._rest_of_epoch()
-        except FeedmillError:
-            if threading.current_thread().daemon and not threading.main_thread().is_alive():
-                # The exit has closed the loader. A traceback now could abort the interpreter.
-                raise SystemExit from None
-            raise
+        return Loop(self)
 
-    def _rest_of_epoch(self) -> Iterator[_Yielded]:
-        self._find_start()
-        while upcoming := self._take():
-            staged, checkpoint = upcoming
-            batch = staged()
-            result = cast("_Yielded", batch) if self._map_batch is None else self._map_batch(batch)
-            ahead = self._stage(self._client.next_if_ready()) if self._delivery.stages_ahead else None
-            # No call comes between this and the yield, so neither does a signal handler.
-            self._checkpoint, self._ahead = checkpoint, ahead
-            yield result
-        self._settle()
-
-    def _find_start(self) -> None:
-        sampled = self._sampled
-        if sampled is not None and (epoch := sampled.requested_epoch()) is not None:
+    def _next_start(self) -> Place:
+        if self._sampled and (epoch := _samplers.newly_set_epoch(self._sampled.sampler)) is not None:
             self.set_epoch(epoch)
-        if self._rewind or (sampled is not None and sampled.drawn_epoch != self.epoch):
-            self._start_epoch(self.epoch)
-        elif self._ahead is None:
-            # An exception may have come between taking a batch and yielding it.
-            self._client.restore(self._checkpoint, False)
+        return self._epochs.upcoming(self._is_shared())
 
-    def _take(self) -> tuple[Staged, str] | None:
-        ahead, self._ahead = self._ahead, None
-        return ahead or self._stage(self._client.next())
+    def _is_shared(self) -> bool:
+        return self._share_so_far().world_size > 1
 
-    def _stage(self, received: _native.Batch | None) -> tuple[Staged, str] | None:
-        return None if received is None else (self._delivery.stage(received), received.checkpoint)
+    def _read(self, start: Place) -> Batches:
+        share = self._share()
+        self._join(share)
+        self._agreement.check(LOOK_SECONDS)
+        seed = self.seed
+        order = self._order(share, seed, start)
+        if self._sampled is not None:
+            self._sampled.forget()
+        stride = order.job["batch_size"] * share.world_size
+        position, step = start.position + start.skipped * stride, None
+        if start.skipped and start.skipped >= (self._lengths.get((share, self.batch_size)) or math.inf):
+            return
+        with ExitStack() as lent, _accelerate.progress() as progress:
+            feed = lent.enter_context(order.open(self._feeds, position, works_ahead=True))
+            self._learn(order, feed, share)
+            self._check_rows(seed, start.epoch)
+            notes = _notes({**start.notes, **self._checkpoint})
+            for step, (batch, after, is_last) in enumerate(order.batches(feed, position)):
+                # By its second batch a loop is no look, so all ranks must be there.
+                if step == 1 and not self._agreement.check(self._timeout):
+                    raise self._lonely()
+                result = cast("_Yielded", batch) if self._map_batch is None else self._map_batch(batch)
+                if is_last:
+                    lent.close()
+                    progress.end(remainder=(after - position) % stride)
+                yield result, Place(start.epoch + 1) if is_last else Place(start.epoch, after, notes)
+        if step is None and start.position:
+            # With drop_last, more ranks than a checkpoint was taken with may fill no batch of its epoch.
+            yield from self._read(Place(start.epoch + 1))
 
-    def _start_epoch(self, epoch: int) -> None:
-        self._ahead = None
-        if self._sampled is None or self._sampled.drawn_epoch == epoch:
-            self._client.set_epoch(epoch)
-        else:
-            self._client.set_rows(epoch, self._sampled.draw(epoch))
-            self._sampled.drawn_epoch = epoch
-        self._settle()
+    def _check_rows(self, seed: int, epoch: int) -> None:
+        if self._sampled is None or self._sampled.share is not None:
+            return
+        if not self._agreement.is_as_first(f"rows {seed} {epoch}", self._checkpoint["order_digest"]):
+            raise JobError(
+                "the ranks' samplers yield different rows, so the loader cannot share them out; if each yields "
+                "only its rank's share, give it the attributes rank and num_replicas"
+            )
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which are as many on every rank."""
-        return self._info["batches_per_epoch"]
+        share = self._share()
+        if (share, self.batch_size) not in self._lengths:
+            self._describe(share, self._checkpoint["seed"], self._epochs.upcoming(self._is_shared()))
+        length = self._lengths[share, self.batch_size]
+        if length is None:
+            raise TypeError("the sampler has no length, so the loader has none")
+        return length
 
     @property
     def epoch(self) -> int:
-        """The epoch that the next loop runs in, counted from 0."""
-        return _native.Loader.epoch_of(self._checkpoint)
+        """The epoch that the next loop runs, counted from 0."""
+        return self._next_start().epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """Goes to the start of `epoch`, unless the loader is somewhere in it."""
-        _check_least(0, epoch=epoch)
-        if epoch != self.epoch:
-            self._start_epoch(epoch)
+        """Names the next loop's epoch. A position that `load_state_dict` has set in that epoch stays."""
+        check_least(0, epoch=epoch)
+        self._epochs.set_epoch(int(epoch), self._is_shared())
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last yielded batch: small, JSON-safe, alike on all ranks."""
-        return dict(json.loads(self._checkpoint))
+        upcoming, seed = self._next_start(), self.seed
+        if seed != self._checkpoint["seed"]:
+            self._describe(self._share(), seed, upcoming)
+        place = self._epochs.reached(self._agreement)
+        state = self._checkpoint | {"epoch": place.epoch, "position": place.position, **place.notes}
+        return state if place.position else state | {"pipeline_digest": self._job["pipeline"].digest}
 
     def load_state_dict(self, state: Mapping[str, Any], *, allow_pipeline_change: bool = False) -> None:
-        """Goes on from a `state_dict`, taken at any batch size and world size.
+        """Makes the next loop go on from a `state_dict`, taken at any batch size and world size.
+
+        A loader that was given no seed takes the state's.
 
         Raises:
             CheckpointError: If the dataset, the seed or the sampling differs, or the
                 pipeline does and that is not allowed. The position then stays.
         """
-        before = self.state_dict()
-        try:
-            self._restore(state, allow_pipeline_change)
-        except CheckpointError:
-            self._restore(before, False)
-            raise
-
-    def _restore(self, state: Mapping[str, Any], allow_pipeline_change: bool) -> None:
-        self._ahead = None
-        checkpoint = json.dumps(state, default=repr)
-        epoch = _native.Loader.epoch_of(checkpoint)
-        if self._sampled is not None:
-            self._start_epoch(epoch)
-            if state["position"] == 0:
+        stored = json.dumps(state, default=repr)
+        _native.Loader.check(stored, stored, False)
+        seed = state.get("seed") or 0 if self._given_seed is None else self._given_seed
+        is_old = self._sampled is not None and ("seed" not in state or _AS_VERSION_1 in state)
+        place = Place(state["epoch"], state["position"], {_AS_VERSION_1: True} if is_old else {})
+        share = self._share_so_far()
+        order = self._order(share, seed, place)
+        with order.open(self._feeds, 0, works_ahead=False) as feed:
+            current = order.checkpoint(feed)
+            if self._sampled is not None and place.position == 0:
                 # Between epochs, the sampler had not been asked for this one's rows yet.
-                order = {"order_digest": self.state_dict()["order_digest"]}
-                checkpoint = json.dumps({**state, **order}, default=repr)
-        self._client.restore(checkpoint, allow_pipeline_change)
-        self._settle()
+                current["order_digest"] = state["order_digest"]
+            _native.Loader.check(stored, json.dumps(current), allow_pipeline_change)
+            is_at_end = order.is_at_end(feed, place.position)
+            self._learn(order, feed, share)
+        self._seed = seed
+        notes = _notes({**place.notes, **self._checkpoint})
+        self._epochs.restore(Place(place.epoch + 1) if is_at_end else replace(place, notes=notes))
 
     @property
     def classes(self) -> list[str]:
@@ -283,18 +409,23 @@ class Loader(Generic[_Yielded]):
         """For scripts and frameworks that call `loader.sampler.set_epoch`."""
         return SamplerView(self)
 
+    @property
+    def worker_init_fn(self) -> _accelerate.Origin | None:
+        """There are no worker processes. Accelerate finds its way back to the loader by this."""
+        return _accelerate.origin(self, None)
+
     @cached_property
     def _targets(self) -> list[int]:
-        return self._client.labels()
+        return self._feeds.labels()
 
     def stats(self) -> Stats:
         """How long the trainer has waited, and which stage is the limit."""
-        return Stats(**self._client.stats())
+        return self._feeds.stats()
 
     def close(self) -> None:
         """Ends the job, as dropping the loader and exiting do. Batches stay usable."""
-        self._ahead = None
-        self._close()
+        self._agreement.leave()
+        self._feeds.close()
 
     def __enter__(self) -> Self:
         return self
@@ -306,19 +437,13 @@ class Loader(Generic[_Yielded]):
         raise TypeError("a loader cannot be pickled; pickle its pipeline and its state_dict")
 
 
-def _close(client: _native.Loader | _native.Transformer, delivery: Delivery, owner: int) -> None:
-    try:
-        if os.getpid() == owner:
-            delivery.close()
-    finally:
-        client.close()
-
-
-def _check_least(least: int, **numbers: int | None) -> None:
-    for name, number in numbers.items():
-        is_whole = hasattr(number, "__index__")
-        if number is not None and not (is_whole and operator.index(number) >= least):
-            raise JobError(f"{name} is {number!r}; give a whole number from {least}")
+def _notes(checkpoint: Mapping[str, Any]) -> dict[str, Any]:
+    """What stays with a place, since another loop may run meanwhile with other rows or another pipeline."""
+    return {
+        key: checkpoint[key]
+        for key in ("order_digest", "pipeline_digest", _AS_VERSION_1)
+        if key in checkpoint
+    }
 
 
 def _weights(weights: ArrayLike) -> list[float]:

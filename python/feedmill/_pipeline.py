@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,17 +61,31 @@ class Pipeline:
         self._checked = _native.Pipeline(json.dumps(given | stored(outputs)).encode())
 
     @classmethod
-    def from_torchvision(cls, transform: object, *, shuffle: bool = False) -> Pipeline:
+    def from_torchvision(
+        cls,
+        transform: object,
+        *,
+        shuffle: bool = False,
+        labels: bool = True,
+        fields: Mapping[str, str] | Iterable[str] = (),
+    ) -> Pipeline:
         """Gives the `images` and `labels` that `ImageFolder(root, transform)` would.
 
         It takes a v1 or v2 transform or `Compose`, the preset of torchvision's weights,
         or a transform of timm or open_clip. See `converts` for your own. A dict of
         transforms gives one view of the image under each name, in place of `images`.
 
+        Args:
+            labels: False leaves that output out, for data that has none.
+            fields: Columns or shard members to add as outputs, such as `["caption"]`, or
+                `{"caption": "txt"}` to give one another name.
+
         Raises:
             ConversionError: Naming each transform that would give other pixels.
         """
-        return cls(convert(transform), shuffle=shuffle)
+        names = [fields] if isinstance(fields, str) else fields
+        named = fields if isinstance(fields, Mapping) else {name: name for name in names}
+        return cls(convert(transform, labels, named), shuffle=shuffle)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Pipeline:
@@ -119,3 +133,12 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"Pipeline({self.to_json().rstrip()})"
+
+
+def checked(pipeline: Pipeline) -> _native.Pipeline:
+    if not isinstance(pipeline, Pipeline):
+        raise TypeError(
+            f"a Pipeline is needed, not {type(pipeline).__name__}; make one with "
+            "Pipeline.from_torchvision(transform) or Pipeline.load(path)"
+        )
+    return pipeline._checked

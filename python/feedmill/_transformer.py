@@ -8,13 +8,12 @@ import weakref
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _native, _ranks
+from . import _native
 from ._batch import Batch
-from ._delivery import delivery_for
 from ._errors import JobError
-from ._loader import _check_least, _close
-from ._pipeline import Pipeline
-from ._security import Security, flags
+from ._feeds import Route, check_least, close
+from ._pipeline import Pipeline, checked
+from ._security import Security
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -47,23 +46,16 @@ class Transformer:
     ) -> None:
         if on_error not in ("fail", "skip"):
             raise JobError(f'on_error is {on_error!r}; give "fail" or "skip"')
-        _check_least(0, seed=seed)
+        check_least(0, seed=seed)
         self.pipeline, self._skip = pipeline, on_error == "skip"
-        self._delivery = delivery_for(framework or ("numpy" if device is None else "torch"), device)
-        self._delivering = threading.Lock()
-        run = {
-            "coordinator": coordinator,
-            "security": flags(security),
-            "gpu": _ranks.own_gpu(),
-            "epoch": 0,
-            "end_epoch": None,
-            "compact": self._delivery.is_compact_for(pipeline._checked),
-            "allocator": self._delivery.allocator,
-            "prefetch": None,
-            "timeout": timeout,
-        }
-        self._client = _native.Transformer(pipeline._checked, seed, run)
-        self._close = weakref.finalize(self, _close, self._client, self._delivery, os.getpid())
+        framework = framework or ("numpy" if device is None else "torch")
+        route = Route(
+            framework=framework, device=device, coordinator=coordinator, security=security, timeout=timeout
+        )
+        self._delivery, self._delivering = route.delivery(), threading.Lock()
+        stored = checked(pipeline)
+        self._client = _native.Transformer(stored, seed, route.settings(stored, self._delivery))
+        self._close = weakref.finalize(self, close, self._client, self._delivery, os.getpid())
 
     def __call__(
         self,
@@ -81,7 +73,7 @@ class Transformer:
             position, epoch: Fix the random draws, as those of a loader's samples from
                 that position on. By default, positions count on from call to call.
         """
-        _check_least(0, position=position, epoch=epoch)
+        check_least(0, position=position, epoch=epoch)
         if epoch and position is None:
             raise JobError("epoch is given without position; give both")
         files = [images] if isinstance(images, bytes | bytearray | memoryview | str) else list(images)

@@ -1,12 +1,12 @@
 //! Batches, whose memory arrays borrow without a copy, and memory that Python supplies.
 
-use std::{any::Any, io, ptr::NonNull};
+use std::{any::Any, ffi::OsStr, io, os::unix::ffi::OsStrExt, ptr::NonNull};
 
 use feedmill_client::{Allocator, Memory};
 use feedmill_pipeline::Layout;
 use pyo3::{
     prelude::*,
-    types::{PyByteArray, PyDict},
+    types::{PyByteArray, PyDict, PyList},
 };
 
 use crate::process::ParentOnly;
@@ -20,12 +20,13 @@ pub(crate) struct Batch {
     valid: Py<PyByteArray>,
     /// Each skipped file's name, and the cause.
     skipped: Vec<(String, String)>,
-    /// The checkpoint after this batch, as JSON.
-    checkpoint: String,
+    paths: Py<PyList>,
+    /// Where the epoch goes on after this batch.
+    position: u64,
 }
 
 impl Batch {
-    pub fn new(py: Python<'_>, batch: feedmill_client::Batch, checkpoint: String) -> PyResult<Self> {
+    pub fn new(py: Python<'_>, batch: feedmill_client::Batch) -> PyResult<Self> {
         let tensors = batch.tensors.into_iter().map(|mut tensor| {
             let address = tensor.bytes_mut().as_mut_ptr() as usize;
             Py::new(py, Tensor { address, tensor: ParentOnly::new(tensor) })
@@ -35,7 +36,8 @@ impl Batch {
             ids: PyByteArray::new(py, bytemuck::cast_slice(&batch.ids)).unbind(),
             valid: PyByteArray::new(py, bytemuck::cast_slice(&batch.valid)).unbind(),
             skipped: batch.bad_samples.into_iter().map(|bad| (bad.name, bad.cause)).collect(),
-            checkpoint,
+            paths: PyList::new(py, batch.paths.iter().map(|path| OsStr::from_bytes(path)))?.unbind(),
+            position: batch.next.offset,
         })
     }
 }
@@ -107,19 +109,26 @@ impl Tensor {
     }
 }
 
-/// A function from a length to an owner of that many new, zeroed bytes, and their address.
-pub(crate) struct PythonAllocator(pub Py<PyAny>);
+pub(crate) struct PythonAllocator {
+    /// From a length to an owner of that many bytes that nothing else uses, and their address.
+    pub function: Py<PyAny>,
+    pub recycles: bool,
+}
 
 impl Allocator for PythonAllocator {
     fn allocate(&self, length: usize) -> io::Result<Box<dyn Memory>> {
         let call = |py: Python<'_>| {
-            let answer = self.0.bind(py).call1((length,)).and_then(|answer| answer.extract());
+            let answer = self.function.bind(py).call1((length,)).and_then(|answer| answer.extract());
             answer.map_err(|error| io::Error::other(error.to_string()))
         };
         let (owner, address): (Py<PyAny>, usize) =
             Python::try_attach(call).ok_or_else(|| io::Error::other("the interpreter is exiting"))??;
         let start = NonNull::new(address as *mut u8).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Box::new(Lent { owner, bytes: NonNull::slice_from_raw_parts(start, length) }))
+    }
+
+    fn is_recycled(&self) -> bool {
+        self.recycles
     }
 }
 

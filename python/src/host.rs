@@ -4,12 +4,13 @@ use std::{
     collections::BTreeMap,
     env,
     pin::pin,
-    sync::{Arc, Weak},
+    sync::{Arc, LazyLock, Weak},
     time::Duration,
 };
 
 use feedmill::Cluster;
 use feedmill_client::Options;
+use feedmill_engine::{AdapterSummary, adapter_for, adapters};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tokio::{runtime::Runtime, task::JoinSet};
@@ -21,7 +22,9 @@ const SLICE: Duration = Duration::from_millis(120);
 /// A read from a dead disk must not keep the interpreter from exiting.
 const SHUTDOWN: Duration = Duration::from_secs(5);
 
-/// By the flags for the coordinator and for security.
+static ADAPTERS: LazyLock<Vec<AdapterSummary>> = LazyLock::new(adapters);
+
+/// By the flags for security, and for the coordinator or the adapter.
 static HOSTS: Mutex<BTreeMap<Vec<String>, Weak<Host>>> = Mutex::new(BTreeMap::new());
 
 /// Use it, and drop it, only without the GIL: its threads take the GIL to allocate.
@@ -46,20 +49,23 @@ impl Drop for ReturnsMemory {
 }
 
 impl Host {
-    /// A new embedded cluster runs on the GPU with the number `gpu`, if there is one and no variable names another.
+    /// An embedded cluster runs on the trainer's `gpu`, unless a variable names another adapter.
     pub fn shared(RunSettings { coordinator, security, gpu, .. }: &RunSettings) -> PyResult<Arc<Self>> {
-        let address = coordinator.iter().map(|address| format!("--coordinator={address}"));
-        let flags: Vec<_> = address.chain(security.iter().cloned()).collect();
+        let mut flags = security.clone();
+        if let Some(address) = coordinator {
+            flags.push(format!("--coordinator={address}"));
+        } else if ["FEEDMILL_COORDINATOR", "FEEDMILL_ADAPTER"].iter().all(|name| env::var_os(name).is_none())
+        {
+            let adapter = adapter_for(Some(*gpu), &ADAPTERS)
+                .map_err(|error| ClusterError::new_err(error.to_string()))?;
+            flags.push(format!("--adapter={adapter}"));
+        }
         let running = HOSTS.lock().get(&flags).and_then(Weak::upgrade);
         if let Some(host) = running {
             return Ok(host);
         }
         let threads = Threads(Some(Runtime::new()?));
-        let has_gpu = || feedmill_engine::adapters().get(*gpu).is_some_and(|adapter| !adapter.is_cpu);
-        let is_open =
-            ["FEEDMILL_COORDINATOR", "FEEDMILL_ADAPTER"].iter().all(|name| env::var_os(name).is_none());
-        let adapter = (coordinator.is_none() && is_open && has_gpu()).then(|| format!("--adapter={gpu}"));
-        let cluster = threads.wait(Cluster::start(flags.iter().cloned().chain(adapter)), || Ok(()))?;
+        let cluster = threads.wait(Cluster::start(flags.clone()), || Ok(()))?;
         let cluster = cluster.map_err(|error| ClusterError::new_err(format!("{error:#}")))?;
         let host = Arc::new(Self { threads, cluster, _last: ReturnsMemory });
         HOSTS.lock().insert(flags, Arc::downgrade(&host));

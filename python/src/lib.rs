@@ -10,6 +10,8 @@ mod loader;
 mod pipeline;
 mod process;
 mod settings;
+mod stats;
+mod table;
 mod transformer;
 
 use pyo3::prelude::*;
@@ -30,6 +32,8 @@ mod _native {
         catalogue::catalogue,
         loader::Loader,
         pipeline::Pipeline,
+        stats::Stats,
+        table::Table,
         transformer::Transformer,
     };
 

@@ -9,8 +9,7 @@ use std::{
     },
 };
 
-use feedmill_client::{Checkpoint, Error, FieldKind, PipelineChange, Position, Sampling, Spec};
-use feedmill_proto::v1::RowList;
+use feedmill_client::{Checkpoint, Error, FieldKind, GivenStep, Options, PipelineChange, Position, Spec};
 use parking_lot::ReentrantMutex;
 use pyo3::prelude::*;
 
@@ -20,6 +19,7 @@ use crate::{
     host::Host,
     process::{ParentOnly, refuse_forked},
     settings::{JobSettings, RunSettings},
+    stats::Stats,
 };
 
 #[pyclass(frozen, module = "feedmill._native")]
@@ -41,32 +41,21 @@ struct Info {
     field_kinds: BTreeMap<String, &'static str>,
     epoch_length: u64,
     batches_per_epoch: u64,
-}
-
-#[derive(IntoPyObject)]
-struct Stats {
-    batches: u64,
-    samples: u64,
-    elapsed: f64,
-    waited: f64,
-    limit: &'static str,
-    stages: BTreeMap<&'static str, f64>,
-    ready: usize,
-    retries: u64,
-    bad_samples: u64,
+    batches_left: u64,
+    window: usize,
 }
 
 #[pymethods]
 impl Loader {
     #[new]
     fn open(py: Python<'_>, job: JobSettings, run: RunSettings) -> PyResult<Self> {
-        let job = job.into_job()?;
+        let (table, job) = (job.table(), job.into_job()?);
         // What is wrong with the job is found before a device is opened.
         Spec::new(&job).map_err(raise)?;
         refuse_forked()?;
         py.detach(|| {
             let host = Host::shared(&run)?;
-            let opening = feedmill_client::Loader::open(job, run.over(host.options())?);
+            let opening = feedmill_client::Loader::open(job, run.over(Options { table, ..host.options() })?);
             let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;
             let open = ReentrantMutex::new(RefCell::new(Some(Open { client, host })));
             Ok(Self { open: ParentOnly::new(open), closed: AtomicBool::new(false) })
@@ -77,11 +66,10 @@ impl Loader {
     fn next(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
         loop {
             let attempt = self.with(py, |Open { client, host }| {
-                let batch = host.threads.briefly(client.next()).transpose().map_err(raise)?;
-                Ok(batch.map(|batch| (batch, checkpoint(client))))
+                host.threads.briefly(client.next()).transpose().map_err(raise)
             })?;
             match attempt {
-                Some((batch, after)) => return batch.map(|batch| Batch::new(py, batch, after)).transpose(),
+                Some(batch) => return batch.map(|batch| Batch::new(py, batch)).transpose(),
                 None => py.check_signals()?,
             }
         }
@@ -91,38 +79,42 @@ impl Loader {
     fn next_if_ready(&self, py: Python<'_>) -> PyResult<Option<Batch>> {
         let ready = self.with(py, |Open { client, host }| {
             let is_ready = client.left_in_epoch() > 0 && client.stats().ready > 0;
-            let batch = is_ready.then(|| host.threads.briefly(client.next())?.ok()?).flatten();
-            Ok(batch.map(|batch| (batch, checkpoint(client))))
+            Ok(is_ready.then(|| host.threads.briefly(client.next())?.ok()?).flatten())
         })?;
-        ready.map(|(batch, after)| Batch::new(py, batch, after)).transpose()
+        ready.map(|batch| Batch::new(py, batch)).transpose()
     }
 
-    fn set_epoch(&self, py: Python<'_>, epoch: u64) -> PyResult<()> {
-        let start = Position { epoch, offset: 0 };
-        self.with(py, |Open { client, host }| self.wait(host, client.seek(start)))
+    /// Goes to a position of `job`, and keeps what was prefetched if it can.
+    fn go(
+        &self,
+        py: Python<'_>,
+        job: JobSettings,
+        epoch: u64,
+        offset: u64,
+        end_epoch: Option<u64>,
+    ) -> PyResult<()> {
+        let (job, start) = (job.into_job()?, Position { epoch, offset });
+        self.with(py, |Open { client, host }| self.wait(host, client.change(job, start, end_epoch)))
     }
 
-    /// Starts `epoch` with these rows, and prefetches no further than its end.
-    fn set_rows(&self, py: Python<'_>, epoch: u64, ids: Vec<u64>) -> PyResult<()> {
-        self.with(py, |Open { client, host }| {
-            let sampling = Sampling { rows: Some(RowList { ids }), ..client.spec().sampling.clone() };
-            self.wait(host, client.resample(sampling, Position { epoch, offset: 0 }, epoch.checked_add(1)))
+    /// Adds a step to a streamed job.
+    fn give(&self, py: Python<'_>, position: u64, ids: Vec<u64>) -> PyResult<()> {
+        self.with(py, |open| {
+            open.client.give(GivenStep { position, ids });
+            Ok(())
         })
     }
 
     fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {
-        self.with(py, |open| Ok(checkpoint(&open.client)))
+        let checkpoint = self.with(py, |open| Ok(open.client.checkpoint()))?;
+        Ok(serde_json::to_string(&checkpoint).expect("it has only numbers and text"))
     }
 
-    fn restore(&self, py: Python<'_>, checkpoint: &str, allow_pipeline_change: bool) -> PyResult<()> {
-        let checkpoint = parse(checkpoint)?;
-        let change = if allow_pipeline_change { PipelineChange::Allow } else { PipelineChange::Refuse };
-        self.with(py, |Open { client, host }| self.wait(host, client.restore(&checkpoint, change)))
-    }
-
+    /// Fails if `checkpoint` is none, or if it does not belong to the job that `current` was taken from.
     #[staticmethod]
-    fn epoch_of(checkpoint: &str) -> PyResult<u64> {
-        Ok(parse(checkpoint)?.epoch)
+    fn check(checkpoint: &str, current: &str, allow_pipeline_change: bool) -> PyResult<()> {
+        let change = if allow_pipeline_change { PipelineChange::Allow } else { PipelineChange::Refuse };
+        parse(checkpoint)?.resume(&parse(current)?, change).map(drop).map_err(raise)
     }
 
     fn labels(&self, py: Python<'_>) -> PyResult<Vec<i64>> {
@@ -143,28 +135,14 @@ impl Loader {
                     .collect(),
                 epoch_length: info.epoch_length,
                 batches_per_epoch: info.batches_per_epoch,
+                batches_left: client.left_in_epoch(),
+                window: client.window(),
             })
         })
     }
 
     fn stats(&self, py: Python<'_>) -> PyResult<Stats> {
-        let stats = self.with(py, |open| Ok(open.client.stats()))?;
-        Ok(Stats {
-            batches: stats.batches,
-            samples: stats.samples,
-            elapsed: stats.elapsed.as_secs_f64(),
-            waited: stats.waited.as_secs_f64(),
-            limit: stats.limit().unwrap_or("trainer"),
-            stages: stats
-                .times
-                .by_name()
-                .into_iter()
-                .map(|(name, time)| (name, time.as_secs_f64()))
-                .collect(),
-            ready: stats.ready,
-            retries: stats.retries,
-            bad_samples: stats.bad_samples,
-        })
+        self.with(py, |open| Ok(Stats(open.client.stats())))
     }
 
     /// Ends the job, and any wait for it on another thread.
@@ -209,10 +187,6 @@ impl Loader {
 
 fn closed() -> PyErr {
     FeedmillError::new_err("the loader is closed; open a new one")
-}
-
-fn checkpoint(client: &feedmill_client::Loader) -> String {
-    serde_json::to_string(&client.checkpoint()).expect("it has only numbers and text")
 }
 
 fn parse(checkpoint: &str) -> PyResult<Checkpoint> {

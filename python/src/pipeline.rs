@@ -41,9 +41,32 @@ impl Pipeline {
         feedmill_pipeline::to_binary(&self.stored)
     }
 
-    /// The batch size and the seed of a job that asks for these.
-    fn settle(&self, batch_size: Option<u32>, seed: Option<u64>) -> (u32, u64) {
-        Spec::settle(&self.stored, batch_size, seed)
+    /// That of a job which gives none.
+    #[getter]
+    fn batch_size(&self) -> u32 {
+        Spec::settle(&self.stored, None, None).0
+    }
+
+    #[getter]
+    fn seed(&self) -> Option<u64> {
+        self.stored.seed
+    }
+
+    #[getter]
+    fn data(&self) -> Option<&str> {
+        self.stored.data.as_deref()
+    }
+
+    /// Whether it was imported with one shard of the dataset, so that each rank has a pipeline of its own.
+    #[getter]
+    fn reads_one_shard(&self) -> bool {
+        self.stored.reader.as_ref().and_then(|reader| reader.shard).is_some_and(|shard| shard.count > 1)
+    }
+
+    /// As a checkpoint has it.
+    #[getter]
+    fn digest(&self) -> String {
+        self.plan.digest().iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// Each output's name, type, and shape for one sample.

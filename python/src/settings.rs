@@ -2,17 +2,19 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use feedmill_client::{Dataset, Form, Job, LastBatch, OnError, Options, Position, Prefetch, Sampling};
 use feedmill_proto::v1::RowList;
 use pyo3::prelude::*;
 
-use crate::{batch::PythonAllocator, error::JobError, pipeline::Pipeline};
+use crate::{batch::PythonAllocator, error::JobError, pipeline::Pipeline, table::Table};
 
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(crate) struct JobSettings {
     pipeline: Py<Pipeline>,
-    data: Option<PathBuf>,
+    location: Option<PathBuf>,
+    table: Option<Py<Table>>,
     classes: BTreeMap<String, i64>,
     image_field: String,
     label_field: String,
@@ -26,23 +28,29 @@ pub(crate) struct JobSettings {
     repeats: u32,
     epoch_length: Option<u64>,
     rows: Option<Vec<u64>>,
-    drop_last: bool,
-    pad_last: bool,
+    streamed: bool,
+    /// The name of a [`LastBatch`].
+    last_batch: String,
     on_error: String,
     error_budget: Option<u64>,
 }
 
 impl JobSettings {
+    pub fn table(&self) -> Option<Bytes> {
+        self.table.as_ref().map(|table| table.get().encoded.clone())
+    }
+
     pub fn into_job(self) -> PyResult<Job> {
         let pipeline = self.pipeline.get().stored.clone();
-        let data = self.data.or_else(|| pipeline.data.as_ref().map(PathBuf::from));
-        let location = data.as_deref().map(feedmill::dataset_location).transpose();
-        let last_batch = match (self.drop_last, self.pad_last) {
-            (false, false) => LastBatch::Short,
-            (true, false) => LastBatch::Drop,
-            (false, true) => LastBatch::Pad,
-            (true, true) => return Err(JobError::new_err("drop_last and pad_last are both set; choose one")),
+        let place = match (self.table, self.location) {
+            (Some(table), _) => table.get().dataset.clone(),
+            (None, location) => {
+                let location = location.as_deref().map(feedmill::dataset_location).transpose();
+                let location = location.map_err(|error| JobError::new_err(error.to_string()))?;
+                Dataset { location: location.unwrap_or_default(), ..Dataset::default() }
+            }
         };
+        let last_batch = LastBatch::from_str_name(&self.last_batch).unwrap_or_default();
         let on_error = match self.on_error.as_str() {
             "fail" => OnError::Fail,
             "skip" => OnError::Skip,
@@ -51,11 +59,10 @@ impl JobSettings {
             }
         };
         let dataset = Some(Dataset {
-            location: location.map_err(|error| JobError::new_err(error.to_string()))?.unwrap_or_default(),
             class_map: self.classes,
             image_field: self.image_field,
             label_field: self.label_field,
-            listing: None,
+            ..place
         });
         let sampling = Some(Sampling {
             shuffle: self.shuffle,
@@ -65,6 +72,7 @@ impl JobSettings {
             epoch_length: self.epoch_length,
             rows: self.rows.map(|ids| RowList { ids }),
             shard: None,
+            streamed: self.streamed,
         });
         Ok(Job {
             pipeline: Some(pipeline),
@@ -87,10 +95,13 @@ pub(crate) struct RunSettings {
     pub coordinator: Option<String>,
     /// As flags.
     pub security: Vec<String>,
+    /// The trainer's, as CUDA counts them.
     pub gpu: usize,
     epoch: u64,
     end_epoch: Option<u64>,
+    manifest_digest: Option<String>,
     compact: bool,
+    recycles: bool,
     allocator: Option<Py<PyAny>>,
     prefetch: Option<usize>,
     timeout: Option<f64>,
@@ -114,8 +125,11 @@ impl RunSettings {
         Ok(Options {
             start: Position { epoch: self.epoch, offset: 0 },
             end_epoch: self.end_epoch,
+            manifest_digest: self.manifest_digest,
             form: if self.compact { Form::Compact } else { Form::Declared },
-            allocator: self.allocator.map(|function| Arc::new(PythonAllocator(function)) as _),
+            allocator: self
+                .allocator
+                .map(|function| Arc::new(PythonAllocator { function, recycles: self.recycles }) as _),
             prefetch,
             timeout,
             ..options

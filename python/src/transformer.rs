@@ -64,7 +64,7 @@ impl Transformer {
         if !skip && !batch.bad_samples.is_empty() {
             return Err(raise(Error::BadSamples(batch.bad_samples)));
         }
-        Batch::new(py, batch, String::new())
+        Batch::new(py, batch)
     }
 
     fn close(&self, py: Python<'_>) {

@@ -9,7 +9,7 @@ import pytest
 from support import REPOSITORY, small_pipeline, write_dataset
 
 for name in list(os.environ):
-    if name.startswith("FEEDMILL_") or name in ("RANK", "WORLD_SIZE"):
+    if name.startswith("FEEDMILL_") or name in ("RANK", "LOCAL_RANK", "WORLD_SIZE"):
         del os.environ[name]
 os.environ["FEEDMILL_NO_KERNEL_CACHE"] = "1"
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
@@ -20,7 +20,7 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 def data(tmp_path_factory):
     """21 samples in 3 classes. An open loader keeps the embedded cluster up for all tests."""
     folder = write_dataset(tmp_path_factory.mktemp("data"), 21)
-    with feedmill.Loader(small_pipeline(), folder):
+    with feedmill.Loader(small_pipeline(), folder, prefetch=2):
         yield folder
 
 
@@ -30,7 +30,7 @@ def open_loader(data):
     with ExitStack() as stack:
 
         def open_loader(pipeline=None, folder=data, **options):
-            options = {"batch_size": 4, "prefetch": 2, "timeout": 60} | options
+            options = {"batch_size": 4, "seed": 0, "prefetch": 2, "timeout": 60} | options
             return stack.enter_context(feedmill.Loader(pipeline or small_pipeline(), folder, **options))
 
         yield open_loader

@@ -1,3 +1,4 @@
+import os
 import pickle
 import time
 from collections import Counter
@@ -42,24 +43,6 @@ def test_samples_depend_on_seed_and_epoch_but_not_on_batch_size(open_loader):
         assert len(set(other) & set(first)) < 3
 
 
-def test_set_epoch_rewinds_only_to_another_epoch(open_loader):
-    reference, loader = open_loader(), open_loader()
-    first, second = samples(reference), samples(reference)
-    loader.sampler.set_epoch(1)
-    start = samples([next(iter(loader))])
-    loader.set_epoch(1)
-    assert start + samples(loader) == second
-    assert loader.epoch == 2
-    loader.set_epoch(0)
-    assert samples(loader) == first
-
-
-def test_rewind_starts_each_loop_over(open_loader):
-    loader = open_loader(rewind=True)
-    next(iter(loader))
-    assert samples(loader) == samples(open_loader())
-
-
 @pytest.mark.parametrize("world_size", [1, 2, 4, 8])
 @pytest.mark.parametrize("pad_last", [False, True])
 def test_ranks_together_see_each_sample_once(open_loader, world_size, pad_last):
@@ -87,10 +70,17 @@ def test_rank_comes_from_torchrun_before_there_is_a_process_group(open_loader, m
     assert len(ids(open_loader(world_size=1))) == 21
 
 
-@pytest.mark.parametrize(("visible", "gpu"), [("", 1), ("4, 6", 6), ("3", 3), ("GPU-5f,GPU-a1", 1)])
-def test_each_local_rank_has_its_own_gpu(monkeypatch, visible, gpu):
-    monkeypatch.setenv("LOCAL_RANK", "1")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+@pytest.mark.parametrize(
+    ("variables", "gpu"),
+    [
+        ({}, 0),
+        ({"LOCAL_RANK": "1", "SLURM_LOCALID": "0"}, 1),
+        ({"SLURM_LOCALID": "3", "SLURM_NTASKS": "8"}, 3),
+        ({"OMPI_COMM_WORLD_LOCAL_RANK": "2"}, 2),
+    ],
+)
+def test_each_local_rank_asks_for_its_own_gpu(monkeypatch, variables, gpu):
+    monkeypatch.setattr(os, "environ", variables)
     assert feedmill._ranks.own_gpu() == gpu
 
 
@@ -151,7 +141,6 @@ def test_stats_count_what_was_received(open_loader):
         ({"batch_size": 2.5}, "batch_size is 2.5"),
         ({"seed": -1}, "seed is -1"),
         ({"rank": 2, "world_size": 2}, "count ranks from 0"),
-        ({"world_size": 2}, "the rank is unknown"),
         ({"drop_last": True, "pad_last": True}, "choose one"),
         ({"on_error": "ignore"}, "on_error is"),
         ({"framework": "tensorflow"}, "framework is"),
@@ -168,6 +157,11 @@ def test_stats_count_what_was_received(open_loader):
 def test_bad_argument_is_refused_with_the_reason(open_loader, options, says):
     with pytest.raises(feedmill.JobError, match=says):
         open_loader(**options)
+
+
+def test_rank_that_is_still_unknown_is_refused_at_the_first_loop(open_loader):
+    with pytest.raises(feedmill.JobError, match="the rank is unknown"):
+        next(iter(open_loader(world_size=2)))
 
 
 def test_closed_or_pickled_loader_says_what_to_do(open_loader):

@@ -68,7 +68,7 @@ def test_forked_child_is_refused_and_leaves_the_parent_alone(data):
     code = """
         import os
         loader = feedmill.Loader(support.small_pipeline(), sys.argv[1], batch_size=4)
-        first = next(iter(loader))
+        first = next(loop := iter(loader))
         if os.fork() == 0:
             print("child reads", len(support.samples([first])))
             for use in (lambda: list(loader), lambda: feedmill.Loader(loader.pipeline, sys.argv[1])):
@@ -76,9 +76,9 @@ def test_forked_child_is_refused_and_leaves_the_parent_alone(data):
                     use()
                 except feedmill.FeedmillError as error:
                     print("forked" in str(error))
-            del first, loader
+            del first, loop, loader
             sys.exit()
-        print(os.wait()[1], sorted(support.ids([first, *loader])) == list(range(21)))
+        print(os.wait()[1], sorted(support.ids([first, *loop])) == list(range(21)))
     """
     assert output_of(python(code, data)).splitlines() == ["child reads 4", "True", "True", "0 True"]
 
@@ -149,9 +149,9 @@ def test_ddp_sees_each_sample_once_and_resumes_on_more_ranks_after_a_kill(data, 
     def seen(steps):
         return [id for step in steps for _, _, share in step for id in share]
 
-    reference = open_loader()
     before, statuses = run(2)
     assert -signal.SIGKILL in statuses and len(before) == 6 + 4
+    reference = open_loader(seed=json.loads((tmp_path / "state.json").read_text())["seed"])
     assert seen(before[:6]) == ids(reference)
     after, statuses = run(3)
     assert statuses == [0, 0, 0]

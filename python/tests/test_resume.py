@@ -14,7 +14,8 @@ def test_state_of_every_step_resumes_with_the_same_samples(open_loader):
     for done, (_, state) in enumerate(steps, start=1):
         resumed = open_loader(batch_size=5)
         resumed.load_state_dict(json.loads(state))
-        assert samples(resumed) == [sample for step, _ in steps[done:] for sample in step]
+        if done < len(steps):
+            assert samples(resumed) == [sample for step, _ in steps[done:] for sample in step]
         assert samples(resumed) == next_epoch
         assert len(state) < 400
 
@@ -31,9 +32,20 @@ def test_epoch_goes_on_across_two_four_and_one_ranks(open_loader):
     assert seen == samples(open_loader())
 
 
-def test_loop_goes_on_after_a_break(open_loader):
-    loader = open_loader()
-    assert samples(islice(loader, 2)) + samples(loader) == samples(open_loader())
+def test_loader_without_a_seed_takes_the_checkpoints(open_loader):
+    loader = open_loader(seed=77)
+    loop, resumed = iter(loader), open_loader(seed=None)
+    next(loop)
+    resumed.load_state_dict(loader.state_dict())
+    assert (resumed.seed, samples(resumed), samples(resumed)) == (77, samples(loop), samples(loader))
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_state_after_the_last_batch_is_the_next_epochs_start(open_loader, drop_last):
+    loader = open_loader(drop_last=drop_last)
+    states = [loader.state_dict() for _ in loader]
+    assert states[-1] == loader.state_dict()
+    assert (states[-1]["epoch"], states[-1]["position"]) == (1, 0)
 
 
 def test_batch_whose_map_failed_is_not_lost(open_loader):

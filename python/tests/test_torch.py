@@ -12,7 +12,8 @@ import pytest
 import torch
 from feedmill._delivery import to_torch
 from feedmill._delivery.torch_table import DeviceTable
-from support import NORMALIZE, as_bytes, samples, small_pipeline
+from feedmill._feeds import Route
+from support import NORMALIZE, as_bytes, assert_same, image_folder, samples, small_pipeline
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -66,10 +67,10 @@ def test_tensors_on_the_host_are_the_clients_memory(open_loader):
 @pytest.mark.filterwarnings("ignore:.*fork", "ignore:This DataLoader will create")
 def test_data_loader_can_fork_in_the_middle_of_an_epoch(open_loader):
     loader = open_loader(framework="torch")
-    first = next(iter(loader))
+    first = next(loop := iter(loader))
     forked = torch.utils.data.DataLoader(first["images"], 4, num_workers=2, multiprocessing_context="fork")
     assert torch.equal(*forked, first["images"])
-    assert samples([first, *loader]) == samples(open_loader())
+    assert samples([first, *loop]) == samples(open_loader())
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
@@ -122,20 +123,21 @@ def test_batch_that_was_uploaded_ahead_is_neither_counted_nor_lost(open_loader, 
     loader, reference = open_loader(device=device, prefetch=4), open_loader()
     first, second = samples(reference), samples(reference)
 
-    def take_one():
+    def take_one(loop):
         wait_until_ready(loader)
-        taken = samples(islice(loader, 1))
-        assert loader._ahead is not None
+        taken = samples(islice(loop, 1))
+        assert loader._feeds._open[-1]._ahead is not None
         return taken
 
-    assert take_one() == first[:4]
+    loop = iter(loader)
+    assert take_one(loop) == first[:4]
     state = loader.state_dict()
     assert state["position"] == 4
-    assert take_one() == first[4:8]
+    assert take_one(loop) == first[4:8]
+    loop.close()
     loader.load_state_dict(state)
-    assert take_one() == first[4:8]
-    loader.set_epoch(1)
-    assert take_one() + samples(loader) == second
+    assert samples(islice(loader, 2)) == first[4:12]
+    assert samples(loader) == second
 
 
 @pytest.mark.parametrize("device", ["cpu"], indirect=True)
@@ -192,7 +194,9 @@ def test_batches_are_right_on_any_stream_when_the_gpu_lags(open_loader, slow):
     consumer = torch.cuda.Stream()
     with torch.cuda.stream(consumer):
         for batch in loader:
-            with torch.cuda.stream(consumer if slow == "consumer" else loader._delivery._side):
+            with torch.cuda.stream(
+                consumer if slow == "consumer" else loader._feeds._open[-1]._delivery._side
+            ):
                 torch.cuda._sleep(20_000_000)
             copies.append([tensor.clone() for tensor in batch])
     torch.cuda.synchronize()
@@ -202,4 +206,34 @@ def test_batches_are_right_on_any_stream_when_the_gpu_lags(open_loader, slow):
 
 @needs_cuda
 def test_batches_arrive_in_pinned_memory(open_loader):
-    assert all(tensor.owner.is_pinned() for tensor in open_loader(device="cuda")._client.next().tensors)
+    (feed,) = open_loader(device="cuda")._feeds._open
+    assert all(tensor.owner.is_pinned() for tensor in feed.client.next().tensors)
+
+
+@needs_cuda
+def test_pinned_batch_that_is_dropped_during_its_copy_is_not_overwritten(data):
+    dataset, options = image_folder(data), {"batch_size": 3, "sampler": list(range(21)) * 10}
+    copies = []
+    for images, _ in feedmill.DataLoader(dataset, pin_memory=True, prefetch=2, **options):
+        assert images.is_pinned()
+        torch.cuda._sleep(20_000_000)
+        copies.append(images.to("cuda", non_blocking=True))
+    assert_same(copies, [images for images, _ in torch.utils.data.DataLoader(dataset, **options)])
+
+
+@pytest.mark.parametrize("collate_fn", [None, lambda items: {"all": torch.utils.data.default_collate(items)}])
+def test_data_loader_puts_torchs_batches_on_the_device(data, device, collate_fn):
+    dataset = image_folder(data, target_transform=float)
+    ours = list(feedmill.DataLoader(dataset, 4, collate_fn=collate_fn, device=device))
+    assert {tensor.device.type for tensor in torch.utils._pytree.tree_leaves(ours)} == {device}
+    assert_same(ours, list(torch.utils.data.DataLoader(dataset, 4, collate_fn=collate_fn)))
+
+
+@pytest.mark.parametrize(
+    ("name", "current", "gpu"), [("cuda:3", 0, 3), ("cuda:0", 2, 0), ("cuda", 2, 2), ("cpu", 2, 2)]
+)
+def test_engine_is_asked_for_the_trainers_card(monkeypatch, name, current, gpu):
+    for function, value in {"is_available": True, "is_initialized": True, "current_device": current}.items():
+        monkeypatch.setattr(torch.cuda, function, Mock(return_value=value))
+    route = Route(framework="torch", device=name, coordinator=None, security=None, timeout=None)
+    assert route.settings(small_pipeline()._checked, route.delivery())["gpu"] == gpu

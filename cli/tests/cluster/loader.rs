@@ -85,6 +85,17 @@ async fn a_checkpoint_of_another_job_is_refused_with_the_reason() {
 }
 
 #[tokio::test]
+async fn a_job_without_a_seed_takes_the_checkpoints() {
+    let data = dataset(9);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let mut seeded = cluster.open(job(data.path(), 4)).await;
+    next_rows(&mut seeded).await;
+    let mut unseeded = cluster.open(Job { seed: None, ..job(data.path(), 4) }).await;
+    unseeded.restore(&seeded.checkpoint(), PipelineChange::Refuse).await.unwrap();
+    assert_eq!(rest_of_epoch(&mut unseeded).await, rest_of_epoch(&mut seeded).await);
+}
+
+#[tokio::test]
 async fn labels_and_classes_match_the_batches_and_prefetch_crosses_the_epochs_end() {
     let data = dataset(9);
     let cluster = Cluster::start(data.path(), 1).await;

@@ -21,4 +21,5 @@ mod soak;
 mod sources;
 mod storage;
 mod support;
+mod tables;
 mod telemetry;

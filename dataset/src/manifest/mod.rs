@@ -8,6 +8,7 @@ mod store;
 
 use std::{fmt, iter};
 
+use bytes::Bytes;
 use feedmill_proto::v1::{self, ParquetCell, TarMember, part::Place};
 
 pub use self::store::ManifestStore;
@@ -40,7 +41,7 @@ pub(crate) struct Header {
     /// Changes when files are written again. The digest leaves it out, as a copy has another.
     #[prost(fixed64, tag = "3")]
     pub generation: u64,
-    /// Parquet's columns: first the image, then the fields.
+    /// The columns of Parquet or of a client's table: first the image, then the fields.
     #[prost(message, repeated, tag = "4")]
     pub columns: Vec<Column>,
     /// The runs of rows that can only be read together. Empty if any row can be read alone.
@@ -87,6 +88,17 @@ impl Manifest {
     pub async fn index(dataset: &Dataset, access: &Access, progress: &Progress) -> Result<Self> {
         let (tally, _cancel) = Tally::new(progress);
         source::index(dataset, access, tally).await
+    }
+
+    /// Like [`Self::index`], for a dataset that names the digest of `table`, an encoded [`v1::Table`].
+    pub async fn index_table(
+        dataset: &Dataset,
+        table: Bytes,
+        access: &Access,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let (tally, _cancel) = Tally::new(progress);
+        source::index_table(dataset, table, access, tally).await
     }
 
     pub(crate) fn new(header: Header, rows: Rows) -> Self {

@@ -63,7 +63,7 @@ impl Schedule {
         let left = self.length - self.start;
         match self.last_batch {
             LastBatch::Drop => left / self.stride(),
-            LastBatch::Short | LastBatch::Pad => left.div_ceil(self.stride()),
+            LastBatch::Short | LastBatch::Pad | LastBatch::Fill => left.div_ceil(self.stride()),
         }
     }
 
@@ -78,23 +78,47 @@ impl Schedule {
     /// # Panics
     /// If there is no such step.
     pub fn rows(&self, epoch: &Epoch, step: u64) -> Vec<Row> {
+        let valid_length = self.length.min(epoch.valid_length());
+        let row = |position| Row { position, id: epoch.row(position), valid: position < valid_length };
+        self.positions(step).map(row).collect()
+    }
+
+    /// This rank's rows of one step whose `ids` a client has chosen for all ranks, from `start` on.
+    /// The batch size gives way to a step that is larger.
+    pub fn share_out(&self, start: u64, ids: &[u64]) -> Result<Vec<Row>> {
+        let (count, length) = (ids.len() as u64, start.saturating_add(ids.len() as u64));
+        if count == 0 {
+            return Err(Error::EmptyBatch);
+        }
+        if length > limits::EPOCH_LENGTH {
+            return Err(Error::EpochLength { length, most: limits::EPOCH_LENGTH });
+        }
+        let batch_size = self.batch_size.max(count.div_ceil(self.world_size));
+        // What is to be dropped, the client does not send.
+        let last_batch = if self.last_batch == LastBatch::Drop { LastBatch::Short } else { self.last_batch };
+        let positions = Self { length, start, batch_size, last_batch, ..*self }.positions(0);
+        let row = |position| Row {
+            position,
+            id: ids[((position - start) % count) as usize],
+            valid: position < length,
+        };
+        Ok(positions.map(row).collect())
+    }
+
+    fn positions(&self, step: u64) -> impl Iterator<Item = u64> + use<> {
         assert!(step < self.steps(), "step {step} is past the end of the epoch");
         let first = self.start + step * self.stride();
-        let taken = self.position_after(step) - first;
+        let taken = match self.last_batch {
+            LastBatch::Fill => self.stride(),
+            _ => self.position_after(step) - first,
+        };
         let (each, extra) = (taken / self.world_size, taken % self.world_size);
-        let before = self.rank * each + self.rank.min(extra);
-        let valid = each + u64::from(self.rank < extra);
+        let own_first = first + self.rank * each + self.rank.min(extra);
+        let own = each + u64::from(self.rank < extra);
 
         let size = if self.last_batch == LastBatch::Pad { self.batch_size } else { 1 };
-        let padding = (0..size.saturating_sub(valid)).map(|row| self.length + self.rank * size + row);
-        let positions = (first + before..first + before + valid).chain(padding);
-        positions
-            .map(|position| Row {
-                position,
-                id: epoch.row(position),
-                valid: position < self.length.min(epoch.valid_length()),
-            })
-            .collect()
+        let first_padding = self.length + self.rank * size;
+        (own_first..own_first + own).chain(first_padding..first_padding + size.saturating_sub(own))
     }
 
     fn stride(&self) -> u64 {

@@ -2,8 +2,10 @@
 
 mod bucket;
 mod classes;
+mod columns;
 mod folder;
 mod list;
+mod look_up;
 mod names;
 mod parquet;
 mod pattern;
@@ -17,14 +19,15 @@ use std::os::unix::ffi::OsStringExt;
 use futures::{StreamExt, TryStreamExt, stream};
 use rustix::fs::FileType;
 
-pub use self::list::ListProblem;
+pub(crate) use self::columns::index as index_table;
+pub use self::{columns::tabulate, list::ListProblem};
 use self::{folder::Content, table::Table};
 use crate::{
     Access, Dataset, Error, ErrorKind, Manifest, Result,
     access::{file_type, unescape},
     error::show,
     is_url,
-    manifest::{Entry, MAGIC, folder_of},
+    manifest::{Entry, MAGIC},
     progress::Tally,
     storage::Object,
     tasks::{blocking, in_parallel},
@@ -151,10 +154,7 @@ impl Indexing {
     where
         F: Future<Output = Result<Table>> + Send,
     {
-        let shared = files.iter().fold(&files[0][..], |shared, file| {
-            &shared[..shared.iter().zip(file).take_while(|(a, b)| a == b).count()]
-        });
-        let base = folder_of(shared).to_vec();
+        let base = names::shared_folder(&files);
         let length = base.len();
         let tables = stream::iter(files).map(|file| {
             let job = self.clone();

@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use crate::manifest::folder_of;
+
 /// torchvision's `IMG_EXTENSIONS`, and GIF.
 const IMAGE_EXTENSIONS: [&str; 10] =
     ["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp", "gif"];
@@ -32,6 +34,48 @@ pub(super) fn is_litter(name: &[u8]) -> bool {
 /// The usual names of a column of labels, the likeliest first.
 pub(super) const LABEL_COLUMNS: [&str; 9] =
     ["label", "labels", "label_id", "class_id", "class", "cls", "target", "category", "class_name"];
+
+/// The same for paths, in lower case and without separators.
+pub(super) const PATH_COLUMNS: [&str; 15] = [
+    "path",
+    "filepath",
+    "imagepath",
+    "imgpath",
+    "filename",
+    "file",
+    "image",
+    "img",
+    "imagefile",
+    "imagename",
+    "imageurl",
+    "url",
+    "relativepath",
+    "imageid",
+    "id",
+];
+
+/// The column named `given`, or else the first of the `usual` names, whatever its case and punctuation.
+pub(super) fn find_column(cells: &[String], given: &str, usual: &[&str]) -> Option<usize> {
+    let plain = |name: &str| {
+        name.to_lowercase()
+            .replace(|character: char| character.is_whitespace() || "_-".contains(character), "")
+    };
+    let find = |wanted: &str| cells.iter().position(|cell| plain(cell) == plain(wanted));
+    if given.is_empty() { usual.iter().find_map(|name| find(name)) } else { find(given) }
+}
+
+/// The deepest folder that holds all the `locations`, with a slash at its end. Empty if there is none.
+pub(super) fn shared_folder(locations: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut locations = locations.into_iter();
+    let mut shared = locations.next().map_or(Vec::new(), |first| first.as_ref().to_vec());
+    for location in locations {
+        let location = location.as_ref();
+        if !location.starts_with(&shared) {
+            shared.truncate(shared.iter().zip(location).take_while(|(a, b)| a == b).count());
+        }
+    }
+    folder_of(&shared).to_vec()
+}
 
 pub(super) fn is_one_of<'a>(name: &[u8], choices: impl IntoIterator<Item = &'a str>) -> bool {
     choices.into_iter().any(|choice| name.eq_ignore_ascii_case(choice.as_bytes()))

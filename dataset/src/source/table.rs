@@ -31,8 +31,11 @@ struct Label {
 
 impl Table {
     pub fn new(object: &Object) -> Self {
-        let header = Header { generation: object.generation, ..Header::default() };
-        Self { place: object.place(), rows: RowsBuilder::default(), labels: HashMap::new(), header }
+        Self::with_header(object.place(), Header { generation: object.generation, ..Header::default() })
+    }
+
+    pub fn with_header(place: String, header: Header) -> Self {
+        Self { place, rows: RowsBuilder::default(), labels: HashMap::new(), header }
     }
 
     pub fn push(&mut self, entry: Entry, label: Option<&str>) {

@@ -136,9 +136,21 @@ fn the_tail_is_split_evenly_and_only_an_empty_rank_is_padded() {
 }
 
 #[test]
+fn a_filled_tail_ends_in_its_invalid_rows_whether_it_is_ordered_or_given() {
+    let epoch = Order::new(&manifest(5), &Sampling::default(), 0).unwrap().epoch(0);
+    let ranks = [0, 1]
+        .map(|rank| Schedule::new(5, 3).unwrap().for_rank(rank, 2).unwrap().with_last_batch(LastBatch::Fill));
+    let rows = ranks.map(|rank| rank.rows(&epoch, 0));
+    let gathered: Vec<_> = rows.iter().flatten().map(|row| (row.id, row.valid)).collect();
+    assert_eq!(gathered, [(0, true), (1, true), (2, true), (3, true), (4, true), (0, false)]);
+    assert_eq!(ranks.map(|rank| rank.share_out(0, &[0, 1, 2, 3, 4]).unwrap()), rows);
+}
+
+#[test]
 fn ranks_take_equal_steps_and_cover_each_position_once_from_any_start() {
     let manifest = manifest(5);
-    let policies = prop::sample::select(&[LastBatch::Short, LastBatch::Pad, LastBatch::Drop][..]);
+    let policies =
+        prop::sample::select(&[LastBatch::Short, LastBatch::Pad, LastBatch::Drop, LastBatch::Fill][..]);
     let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(0),
         failure_persistence: None,

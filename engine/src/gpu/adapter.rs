@@ -1,9 +1,11 @@
 //! Finds the compute adapters, and chooses one.
 
-use std::{fmt, sync::LazyLock};
+use std::{env, fmt, sync::LazyLock};
 
+use ash::vk;
 use wgpu::DeviceType;
 
+use super::cuda;
 use crate::{EngineError, EngineOptions};
 
 /// Drivers cope badly with instances that come and go on several threads, so a process has one.
@@ -22,6 +24,10 @@ pub struct AdapterSummary {
     pub backend: String,
     /// Whether it is a software adapter, such as Mesa's lavapipe.
     pub is_cpu: bool,
+    /// The maker's PCI id.
+    pub vendor: u32,
+    /// The same as CUDA and `nvidia-smi` give. Only Vulkan has one.
+    pub uuid: Option<[u8; 16]>,
 }
 
 impl AdapterSummary {
@@ -32,8 +38,37 @@ impl AdapterSummary {
             driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
             backend: info.backend.to_string(),
             is_cpu: info.device_type == DeviceType::Cpu,
+            vendor: info.vendor,
+            uuid: uuid(adapter),
         }
     }
+
+    /// The UUID as `nvidia-smi -L` writes it.
+    pub fn uuid_text(&self) -> Option<String> {
+        let digits = format!("{:032x}", u128::from_be_bytes(self.uuid?));
+        Some(format!("GPU-{}", [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-")))
+    }
+
+    /// Whether the UUID, after its `GPU-`, has this start.
+    pub(super) fn has_uuid(&self, start: &str) -> bool {
+        !start.is_empty()
+            && self.uuid_text().is_some_and(|text| text["GPU-".len()..].starts_with(&start.to_lowercase()))
+    }
+}
+
+fn uuid(adapter: &wgpu::Adapter) -> Option<[u8; 16]> {
+    let mut ids = vk::PhysicalDeviceIDProperties::default();
+    // SAFETY: it only reads properties of a live adapter, with a call that Vulkan 1.1 has.
+    unsafe {
+        let adapter = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
+        let instance = adapter.shared_instance();
+        (instance.instance_api_version() >= vk::API_VERSION_1_1).then_some(())?;
+        let mut properties = vk::PhysicalDeviceProperties2::default().push_next(&mut ids);
+        instance
+            .raw_instance()
+            .get_physical_device_properties2(adapter.raw_physical_device(), &mut properties);
+    }
+    Some(ids.device_uuid)
 }
 
 impl fmt::Display for AdapterSummary {
@@ -46,6 +81,16 @@ impl fmt::Display for AdapterSummary {
 /// This machine's adapters, strongest kind first.
 pub fn adapters() -> Vec<AdapterSummary> {
     ranked().iter().map(AdapterSummary::of).collect()
+}
+
+/// The number of the adapter that is CUDA's device `ordinal`, as this process counts them. Without an ordinal,
+/// that of the default adapter: the strongest, or the first that `CUDA_VISIBLE_DEVICES` names.
+pub fn adapter_for(ordinal: Option<usize>, adapters: &[AdapterSummary]) -> Result<usize, EngineError> {
+    match ordinal {
+        _ if adapters.is_empty() => Err(EngineError::NoAdapter),
+        None if env::var_os(cuda::VARIABLE).is_none() => Ok(0),
+        _ => cuda::adapter_of(ordinal.unwrap_or(0), adapters).ok_or(EngineError::Hidden),
+    }
 }
 
 fn ranked() -> Vec<wgpu::Adapter> {
@@ -62,10 +107,10 @@ fn ranked() -> Vec<wgpu::Adapter> {
 pub(super) fn choose(options: &EngineOptions) -> Result<(wgpu::Adapter, AdapterSummary), EngineError> {
     let mut adapters = ranked();
     let mut summaries: Vec<_> = adapters.iter().map(AdapterSummary::of).collect();
-    if adapters.is_empty() {
-        return Err(EngineError::NoAdapter);
-    }
-    let index = options.adapter.as_deref().map_or(Ok(0), |wanted| find(wanted, &summaries))?;
+    let index = match options.adapter.as_deref().filter(|_| !adapters.is_empty()) {
+        Some(wanted) => find(wanted, &summaries)?,
+        None => adapter_for(None, &summaries)?,
+    };
     let summary = summaries.swap_remove(index);
     if options.require_gpu && summary.is_cpu {
         return Err(EngineError::NoGpu(summary.to_string()));
@@ -78,6 +123,7 @@ fn find(wanted: &str, adapters: &[AdapterSummary]) -> Result<usize, EngineError>
     // A digit alone would match by accident, as in "H100".
     let is_named = |adapter: &AdapterSummary| {
         wanted.len() > 2 && adapter.name.to_lowercase().contains(&wanted.to_lowercase())
+            || wanted.strip_prefix("GPU-").is_some_and(|start| adapter.has_uuid(start))
     };
     by_number.or_else(|| adapters.iter().position(is_named)).ok_or_else(|| {
         let found: Vec<_> =

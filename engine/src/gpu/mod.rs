@@ -6,6 +6,7 @@
 mod adapter;
 mod args;
 mod buffers;
+mod cuda;
 mod device;
 #[cfg(debug_assertions)]
 mod faults;
@@ -20,7 +21,7 @@ mod timer;
 
 use std::sync::{Arc, mpsc};
 
-pub use adapter::{AdapterSummary, adapters};
+pub use adapter::{AdapterSummary, adapter_for, adapters};
 pub(crate) use args::{Wgsl, wgsl_struct};
 use bytes::Bytes;
 use device::Device;

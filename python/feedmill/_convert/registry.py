@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from .. import ops
 from .._errors import ConversionError
-from .._graph import IMAGE, LABEL, Node
+from .._graph import IMAGE, LABEL, Node, field
 
 
 @dataclass(frozen=True)
@@ -101,21 +101,32 @@ def torchvision(*names: str) -> list[str]:
     return [f"{module}.{name}" for module in modules for name in names]
 
 
-def convert(transform: object) -> dict[str, Node]:
-    """The outputs that hold what `transform`, or each in a mapping, makes of an `ImageFolder`'s sample."""
+def views(transform: object) -> dict[str, Conversion]:
+    """What `transform`, or each in a mapping, makes of an `ImageFolder`'s image."""
     transforms = transform if isinstance(transform, Mapping) else {"images": transform}
     decoded = Conversion(ops.decode(IMAGE, upright=False))
-    views = {name: decoded.through(each).settle() for name, each in transforms.items()}
-    refusals = dict.fromkeys(refusal for view in views.values() for refusal in view.refusals)
+    made = {
+        name: decoded if each is None else decoded.through(each).settle() for name, each in transforms.items()
+    }
+    refusals = dict.fromkeys(refusal for view in made.values() for refusal in view.refusals)
     if refusals:
         raise ConversionError("\n- ".join(["cannot convert:", *refusals]))
+    return made
 
-    soft = [ops.one_hot(LABEL, view.node, **view.soft_labels) for view in views.values() if view.soft_labels]
-    if soft and len(views) > 1:
+
+def convert(transform: object, labels: bool, fields: Mapping[str, str]) -> dict[str, Node]:
+    """The outputs: the views, the labels if they are wanted, and a field under each name."""
+    made = views(transform)
+    soft = [ops.one_hot(LABEL, view.node, **view.soft_labels) for view in made.values() if view.soft_labels]
+    if soft and len(made) > 1:
         raise ConversionError("a mixed view needs labels of its own; mix only a single view")
-    if "labels" in views:
-        raise ConversionError('a view is called "labels"; rename it')
-    return {name: view.node for name, view in views.items()} | {"labels": soft[0] if soft else LABEL}
+    outputs = {name: view.node for name, view in made.items()}
+    others = [("labels", soft[0] if soft else LABEL)] if labels else []
+    for name, node in others + [(name, field(source)) for name, source in fields.items()]:
+        if name in outputs:
+            raise ConversionError(f'two outputs are called "{name}"; rename a view or a field')
+        outputs[name] = node
+    return outputs
 
 
 def _converter(transform: object) -> Callable[[Any, Conversion], Conversion]:

@@ -8,11 +8,12 @@ from .host import Delivery
 __all__ = ["Delivery", "delivery_for"]
 
 
-def delivery_for(framework: str, device: Any) -> Delivery:
+def delivery_for(framework: str, device: Any, pins: bool) -> Delivery:
+    """`pins` asks torch for tensors in pinned memory, if it has a GPU."""
     if framework == "torch":
         from . import to_torch
 
-        return to_torch.delivery_for(device)
+        return to_torch.pinning() if pins else to_torch.delivery_for(device)
     if framework == "jax":
         from .to_jax import JaxDelivery
 

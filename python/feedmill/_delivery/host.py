@@ -44,7 +44,13 @@ class Delivery:
     stages_ahead = False
     """Whether it gains from getting a batch one step early."""
     allocator: Callable[[int], tuple[Any, int]] | None = None
-    """Gives the owner and the address of so many new, zeroed bytes. Any thread calls it."""
+    """Gives the owner and the address of so many bytes that nothing else uses. Any thread calls it."""
+    recycles = True
+    """Whether the client may use that memory again as soon as its tensor is dropped."""
+    place: object = None
+    """Where the tensors go, if that depends on the script's current device."""
+    named_gpu: int | None = None
+    """The CUDA device that the caller has named."""
     field_kinds: Mapping[str, str] = MappingProxyType({})
     """What the bytes mean of each output that is a field."""
 
@@ -58,6 +64,7 @@ class Delivery:
             self.array(np.frombuffer(received.ids, np.int64)),
             self.flags(received.valid),
             received.skipped,
+            received.paths,
         )
         return lambda: batch
 

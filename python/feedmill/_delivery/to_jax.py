@@ -34,6 +34,9 @@ class JaxDelivery(Delivery):
         place = jax.local_devices()[0] if device is None else device
         devices = getattr(place, "device_set", [place])
         self.compact = self.stages_ahead = any(map(_is_accelerator, devices))
+        if device is not None:
+            gpus = [each.local_hardware_id for each in devices if each.platform == "gpu"]
+            self.named_gpu = min(gpus, default=None)
 
     def array(self, array: Any) -> Any:
         return jax.device_put(array, self._device)

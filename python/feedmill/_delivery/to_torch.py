@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from .. import _native
+from .. import _native, _ranks
 from .._batch import Batch
 from .._errors import JobError
 from .host import Delivery, Staged, long_name
@@ -25,7 +26,25 @@ def delivery_for(device: Any) -> Delivery:
     if not torch.cuda.is_available():
         raise JobError('torch finds no CUDA device; install its driver, or use device="cpu"')
     index = torch.cuda.current_device() if device.index is None else device.index
-    return Uploader(torch.device("cuda", index))
+    delivery = Uploader(torch.device("cuda", index))
+    delivery.named_gpu = device.index
+    return delivery
+
+
+def pinning() -> Delivery:
+    return Pinner() if torch.cuda.is_available() else TorchDelivery(torch.device("cpu"))
+
+
+def _pinned(length: int, device: Any) -> tuple[torch.Tensor, int]:
+    # A new thread starts on device 0, and pinning would make a context there.
+    with torch.cuda.device(device):
+        memory = torch.empty(length, dtype=torch.uint8, device="cpu", pin_memory=True)
+    return memory, memory.data_ptr()
+
+
+def _owned(tensor: _native.Tensor) -> torch.Tensor:
+    owner, length = tensor.owner, tensor.nbytes
+    return owner if owner.numel() == length else owner[:length]
 
 
 def _typed(data: torch.Tensor, tensor: _native.Tensor) -> torch.Tensor:
@@ -44,6 +63,24 @@ class TorchDelivery(Delivery):
         return _typed(self.array(np.asarray(tensor)), tensor)
 
 
+class Pinner(TorchDelivery):
+    """Batches arrive in pinned memory, and stay there.
+
+    The script may drop one while it is still being copied. Only torch knows when that is done, so the memory
+    goes back to torch and not to the client.
+    """
+
+    recycles = False
+
+    def __init__(self) -> None:
+        super().__init__(torch.device("cpu"))
+        self.place = _ranks.own_gpu() % torch.cuda.device_count()
+        self.allocator = partial(_pinned, device=self.place)
+
+    def output(self, tensor: _native.Tensor) -> torch.Tensor:
+        return _typed(_owned(tensor), tensor)
+
+
 class Uploader(Delivery):
     """Batches arrive in pinned memory, and a side stream copies them to the device.
 
@@ -54,20 +91,16 @@ class Uploader(Delivery):
     compact = stages_ahead = True
 
     def __init__(self, device: torch.device) -> None:
-        self._device = device
-        self._side = torch.cuda.Stream(device)
+        self._device = self.place = device
         self._tables: dict[str, DeviceTable] = {}
         # Events, oldest first, with what must stay out of the client's pool until then.
         self._unfinished: deque[tuple[Any, _native.Batch | None]] = deque()
+        self.allocator = partial(_pinned, device=device)
 
-        def allocate(length: int) -> tuple[torch.Tensor, int]:
-            # A new thread starts on device 0, and pinning would make a context there.
-            with torch.cuda.device(device):
-                memory = torch.empty(length, dtype=torch.uint8, device="cpu", pin_memory=True)
-            memory.numpy().fill(0)
-            return memory, memory.data_ptr()
-
-        self.allocator = allocate
+    @cached_property
+    def _side(self) -> Any:
+        """A stream makes a context on its device, which the script may not have chosen yet."""
+        return torch.cuda.Stream(self._device)
 
     def stage(self, received: _native.Batch) -> Staged:
         self._retire(_MOST_UNFINISHED)
@@ -91,9 +124,7 @@ class Uploader(Delivery):
         return super().flags(valid) if 0 in valid else None
 
     def output(self, tensor: _native.Tensor) -> torch.Tensor:
-        owner, length = tensor.owner, tensor.nbytes
-        pinned = owner if owner.numel() == length else owner[:length]
-        return _typed(pinned.to(self._device, non_blocking=True, copy=True), tensor)
+        return _typed(_owned(tensor).to(self._device, non_blocking=True, copy=True), tensor)
 
     def _hand_over(self, batch: Batch, copied: Any) -> Batch:
         stream = torch.cuda.current_stream(self._device)

@@ -7,23 +7,6 @@ use std::iter;
 use crate::{Dataset, source::names};
 
 const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
-const PATH_COLUMNS: [&str; 15] = [
-    "path",
-    "filepath",
-    "imagepath",
-    "imgpath",
-    "filename",
-    "file",
-    "image",
-    "img",
-    "imagefile",
-    "imagename",
-    "imageurl",
-    "url",
-    "relativepath",
-    "imageid",
-    "id",
-];
 /// How many lines of title or comment may come before a header.
 const TITLE_LINES: usize = 64;
 
@@ -106,8 +89,8 @@ impl Layout {
             (Some(delimiter), records(line, delimiter).next().map(|(_, cells)| cells).unwrap_or_default())
         });
         let headers = splits.chain([words]).filter_map(|(delimiter, cells): (_, Vec<_>)| {
-            let path = find_column(&cells, &dataset.image_field, &PATH_COLUMNS)?;
-            let label = find_column(&cells, &dataset.label_field, &names::LABEL_COLUMNS);
+            let path = names::find_column(&cells, &dataset.image_field, &names::PATH_COLUMNS)?;
+            let label = names::find_column(&cells, &dataset.label_field, &names::LABEL_COLUMNS);
             // Other words are a title that happens to mention a file or an image.
             let fits = delimiter.is_some() || path == 0 && cells.len() == 1 + usize::from(label.is_some());
             fits.then_some((delimiter, cells, path, label))
@@ -240,14 +223,4 @@ fn is_separator(character: char) -> bool {
 
 fn is_blank(text: &str) -> bool {
     text.chars().all(is_separator)
-}
-
-/// The column named `given`, or else the first of the `usual` names, whatever its case and punctuation.
-fn find_column(cells: &[String], given: &str, usual: &[&str]) -> Option<usize> {
-    let plain = |name: &str| {
-        name.to_lowercase()
-            .replace(|character: char| character.is_whitespace() || "_-".contains(character), "")
-    };
-    let find = |wanted: &str| cells.iter().position(|cell| plain(cell) == plain(wanted));
-    if given.is_empty() { usual.iter().find_map(|name| find(name)) } else { find(given) }
 }

@@ -5,29 +5,25 @@ mod layout;
 use std::collections::HashMap;
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
-use rayon::prelude::*;
 use tokio::runtime::Handle;
 use unicode_normalization::UnicodeNormalization;
 
 pub use self::layout::ListProblem;
 use self::layout::{Failure, Layout, Line};
 use super::{
-    Indexing, names,
+    Indexing,
+    look_up::{CHUNK, Files, Found},
+    names,
     table::{self, Table},
 };
 use crate::{
     Error, ErrorKind, Manifest, Result,
     access::unescape,
     is_url, limits,
-    manifest::{Entry, Part, folder_of, locate},
+    manifest::{Entry, Part, folder_of},
     storage::Object,
     tasks::in_parallel,
 };
-
-/// How many lines have their files looked up together.
-const CHUNK: usize = 16_384;
-const REQUESTS_AT_ONCE: usize = 256;
 
 pub(super) fn check_size(list: &Object) -> Result<()> {
     match list.size {
@@ -66,8 +62,8 @@ pub(super) async fn index(job: &Indexing, list: Object, base: Option<Vec<u8>>) -
         let at_line = |(line, problem)| Error::List { place: list.place(), line, problem };
         let text = decode(bytes).map_err(at_line)?;
         let layout = Layout::detect(&text, &job.dataset).map_err(at_line)?;
-        let mut rows =
-            Rows { job: &job, runtime, base, layout: &layout, table: Table::new(&list), is_first: true };
+        let files = Files { job: &job, runtime, base };
+        let mut rows = Rows { files, layout: &layout, table: Table::new(&list), is_first: true };
         let mut lines = layout.lines(&text).filter(|line| !line.as_ref().is_ok_and(is_litter));
         loop {
             let chunk: Vec<_> = lines.by_ref().take(CHUNK).collect::<Result<_, _>>().map_err(at_line)?;
@@ -97,21 +93,21 @@ fn is_litter(line: &Line) -> bool {
 }
 
 struct Rows<'a> {
-    job: &'a Indexing,
-    runtime: Handle,
-    base: &'a [u8],
+    files: Files<'a>,
     layout: &'a Layout,
     table: Table,
     is_first: bool,
 }
 
-/// A listed file: its path in the manifest, its size and its generation.
-type Listed = (Vec<u8>, u64, u64);
-
 impl Rows<'_> {
     fn add(&mut self, lines: &[Line]) -> Result<(), Failure> {
         let mut parts = Vec::new();
-        for (line, file) in lines.iter().zip(self.look_up(lines)) {
+        let files = self.files.look_up(
+            lines,
+            |line| clean_path(&line.path).ok(),
+            |line| self.find_any_form(&line.path),
+        );
+        for (line, file) in lines.iter().zip(files) {
             let (path, file_size, generation) =
                 file.map_err(|error| (line.number, self.explain(line, error)))?;
             parts.clear();
@@ -126,35 +122,8 @@ impl Rows<'_> {
         Ok(())
     }
 
-    /// The results in order, up to the first failure.
-    fn look_up(&self, lines: &[Line]) -> Vec<Result<Listed>> {
-        // Most lists name local files, which need no trip through the runtime.
-        let local = lines.par_iter().map(|line| {
-            let path = clean_path(&line.path).ok()?;
-            let location = Some(locate(self.base, &path)).filter(|location| !is_url(location))?;
-            Some((path, self.job.access.open_file(&location).ok()?.1, 0))
-        });
-        let mut files = stream::iter(local.collect::<Vec<_>>().into_iter().zip(lines))
-            .map(|(local, line)| async move {
-                match local {
-                    Some(listed) => Ok(listed),
-                    None => self.find_any_form(&line.path).await,
-                }
-            })
-            .buffered(REQUESTS_AT_ONCE);
-        self.runtime.block_on(async {
-            let mut found: Vec<Result<_>> = Vec::new();
-            while found.last().is_none_or(Result::is_ok)
-                && let Some(file) = files.next().await
-            {
-                found.push(file);
-            }
-            found
-        })
-    }
-
     /// macOS writes an accent as a character of its own, and other systems as part of its letter.
-    async fn find_any_form(&self, path: &str) -> Result<Listed> {
+    async fn find_any_form(&self, path: &str) -> Result<Found> {
         let found = self.find(path).await;
         if found.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
             for form in [path.nfc().collect::<String>(), path.nfd().collect()] {
@@ -168,10 +137,8 @@ impl Rows<'_> {
         found
     }
 
-    async fn find(&self, path: &str) -> Result<Listed> {
-        let path = clean_path(path)?;
-        let object = Object::find(&self.job.access, locate(self.base, &path).into()).await?;
-        Ok((path, object.size, object.generation))
+    async fn find(&self, path: &str) -> Result<Found> {
+        self.files.find(clean_path(path)?).await
     }
 
     fn explain(&self, line: &Line, error: Error) -> ListProblem {
