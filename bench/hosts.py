@@ -18,6 +18,7 @@ IMPORTS = {
     "plain": ["interfaces", "feedmill", "plain_grpc"],
     "torch": ["interfaces", "feedmill", "torch"],
     "torchvision": ["torch_peers"],
+    "drop-in": ["drop_in"],
     "dali": ["dali_peers"],
     "all": ["interfaces", "feedmill", "torch_peers", "dali_peers", "nvidia.dali.plugin.pytorch", "timm.data"],
 }
@@ -31,6 +32,9 @@ WAYS = {
     "device": ("interfaces", "torch", "Feedmill"),
     "push": ("interfaces", "torch", "Feedmill"),
     "data-loader": ("torch_peers", "torchvision", "DataLoader"),
+    "drop-in": ("drop_in", "drop-in", "Feedmill"),
+    "drop-in-host": ("drop_in", "drop-in", "Feedmill"),
+    "stock": ("drop_in", "torchvision", "DataLoader"),
     "pillow": ("torch_peers", "torchvision", "torchvision"),
     "dali": ("dali_peers", "dali", "DALI"),
     "dali-to-host": ("dali_peers", "dali", "DALI"),

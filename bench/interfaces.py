@@ -50,6 +50,7 @@ def open_loader(trial: Trial, device: str | None, rank: int = 0) -> Any:
         feedmill.Pipeline.load(trial.pipeline),
         trial.data,
         trial.row.batch_size,
+        seed=0,
         device=device,
         drop_last=True,
         rank=rank,

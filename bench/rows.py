@@ -29,6 +29,8 @@ class Row:
     """Whether some batches are prepared again another way, and compared."""
     trains: bool = False
     """Whether a ResNet-50 step follows each batch."""
+    collates: bool = False
+    """Whether a `collate_fn` applies MixUp or CutMix."""
     peers: tuple[str, ...] = ()
 
     @property
@@ -66,7 +68,9 @@ class Trial:
 
 
 DALI_SWEEP = [
-    DaliSetting(threads, load) for threads in dict.fromkeys((8, 4, CORES)) for load in (0.8, 0.65, 0.9, 1.0)
+    DaliSetting(threads, load)
+    for threads in dict.fromkeys((8, 4, CORES))
+    for load in (0.8, 0.7, 0.65, 0.9, 1.0)
 ]
 # The sweep's best suits the base row. Rows that lean more on the CPU also try this, and the faster counts.
 DALI_ALL_CORES = DaliSetting(CORES, 0.65)
@@ -92,6 +96,18 @@ ROWS = [
     like_base("cuda", "Python, f16 on the GPU", "device", checks=True),
     Row("dali", "f16 on the GPU", "dali"),
     like_base("cli", "CLI and Rust client", "cli", checks=True),
+    like_base("drop-in", "feedmill.DataLoader, f32 on the GPU", "drop-in"),
+    like_base("drop-in-long", "The same, ten times the dataset", "drop-in", data="ten-times", stretch=2),
+    *beside("drop-in-32", "feedmill.DataLoader, batch 32", "drop-in", ["dali"], batch_size=32),
+    *beside("drop-in-host", "feedmill.DataLoader without `device`", "drop-in-host", ["stock"]),
+    *beside("drop-in-mix", "feedmill.DataLoader, MixUp in `collate_fn`", "drop-in", ["stock"], collates=True),
+    Row(
+        "drop-in-mix-host",
+        "The same without `device`",
+        "drop-in-host",
+        collates=True,
+        peers=("drop-in-mix.stock",),
+    ),
     *beside("val", "Validation recipe", "device", ["dali"], recipe="val"),
     *beside("batch-32", "Batch 32", "device", ["dali"], batch_size=32),
     *beside("jpeg420", "256-pixel 4:2:0 JPEGs", "device", ["dali"], data="jpeg420"),
@@ -118,6 +134,23 @@ ROWS = [
     *beside("tar", "Tar shards", "device", ["dali"], data="tar"),
     like_base("parquet", "Parquet shards", "device", data="parquet"),
     *beside("resnet", "Feeding ResNet-50", "device", ["dali-torch", "data-loader"], trains=True, stretch=2),
+    *beside(
+        "resnet-drop-in",
+        "feedmill.DataLoader feeding ResNet-50",
+        "drop-in",
+        ["stock"],
+        trains=True,
+        stretch=2,
+    ),
+    *beside(
+        "resnet-mix-host",
+        "The same with MixUp in `collate_fn`, without `device`",
+        "drop-in-host",
+        ["stock"],
+        trains=True,
+        collates=True,
+        stretch=2,
+    ),
     Row("resnet.alone", "ResNet-50 on one batch that is there", "no-loader", trains=True),
     *beside("png", "32×32 PNGs, to 32×32", "device", ["dali", "data-loader"], recipe="train-32", data="png"),
     *beside("progressive", "Progressive JPEGs", "device", ["dali", "data-loader"], data="progressive"),

@@ -44,6 +44,10 @@ class Contents(NamedTuple):
     source_of_row: Any
     """An array of indices into `sources`."""
 
+    def target(self, row: int) -> Any:
+        transform = self.sources[self.source_of_row[row]].target_transform
+        return self.targets[row] if transform is None else transform(self.targets[row])
+
 
 _Reader = TypeVar("_Reader", bound=Callable[[Any], Any])
 _READERS: dict[object, Callable[[Any], Samples | Contents]] = {}

@@ -91,6 +91,30 @@ def test_collate_fn_gets_pil_images_and_images_of_many_sizes(data, transform):
     assert_yields_the_same(datasets.ImageFolder(data, transform), lambda: {"collate_fn": described})
 
 
+def in_worker(items):
+    return torch_data.default_collate(items), torch_data.get_worker_info().id
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+def test_collate_fn_on_the_host_runs_in_torchs_workers(data, context):
+    options = {"collate_fn": in_worker, "num_workers": 2, "multiprocessing_context": context}
+    assert_yields_the_same(image_folder(data, target_transform=float), lambda: options)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_workers_draw_by_torchs_seed_and_anew_in_each_epoch(data):
+    def draws(seed):
+        torch.manual_seed(seed)
+        loader = feedmill.DataLoader(
+            image_folder(data), 4, num_workers=2, collate_fn=lambda _: random.random()
+        )
+        return [*loader, *loader]
+
+    assert draws(1) == draws(1)
+    assert len({*draws(1), *draws(2)}) == 24
+
+
 def test_mixing_in_collate_fn_gets_torchs_draws(data):
     mix = v2.RandomChoice([v2.MixUp(num_classes=3), v2.CutMix(num_classes=3)])
     options = {"collate_fn": lambda items: mix(*torch_data.default_collate(items))}
@@ -111,6 +135,24 @@ def test_timms_labels_and_rows_are_its_own(tmp_path, data):
 def test_image_folders_rows_leave_out_a_gif(tmp_path):
     Image.new("RGB", (9, 9)).save(write_dataset(tmp_path, 9) / "class_0/001.gif")
     assert_yields_the_same(image_folder(tmp_path), lambda: {"sampler": [1, 8, 4]})
+
+
+def test_preset_that_only_calls_its_transform_is_taken(data):
+    class Preset:
+        def __init__(self):
+            self.transforms = image_folder(data).transform
+
+        def __call__(self, img):
+            """As torchvision's reference scripts wrap theirs."""
+            return self.transforms(img)
+
+    class Doubling(Preset):
+        def __call__(self, img):
+            return self.transforms(img) * 2
+
+    assert_yields_the_same(image_folder(data, Preset()))
+    with pytest.raises(feedmill.ConversionError, match="Doubling: it has no converter"):
+        feedmill.DataLoader(image_folder(data, Doubling()))
 
 
 def test_dataset_folder_with_pillows_loader_is_taken(data):
@@ -211,9 +253,14 @@ def test_endless_sampler_is_read_as_needed(data):
     assert next(numbers) < 1200
 
 
-def test_bad_file_fails_its_batch_and_the_loop_goes_on(data, tmp_path):
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("options", [{}, {"collate_fn": in_worker, "num_workers": 1}])
+def test_bad_file_fails_its_batch_and_the_loop_goes_on(data, tmp_path, options):
     (write_dataset(tmp_path, 9) / "class_1/001.jpg").write_text("<html>")
-    loops = [iter(kind(image_folder(tmp_path), 2)) for kind in (feedmill.DataLoader, torch_data.DataLoader)]
+    loops = [
+        iter(kind(image_folder(tmp_path), 2, **options))
+        for kind in (feedmill.DataLoader, torch_data.DataLoader)
+    ]
     assert_same(*map(next, loops))
     for loop in loops:
         with pytest.raises((feedmill.BadSampleError, OSError), match="001.jpg"):
@@ -229,6 +276,14 @@ def test_skipped_file_is_replaced_by_one_of_the_samplers_with_its_target(data, t
         (as_bytes(image), text) for images, texts in loader for image, text in zip(images, texts, strict=True)
     }
     assert seen == {(as_bytes(dataset[row][0]), dataset[row][1]) for row in (0, 8)}
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("options", [{}, {"collate_fn": list, "num_workers": 1}])
+def test_sampler_that_fails_late_does_not_pass_for_the_epochs_end(data, options):
+    loader = feedmill.DataLoader(image_folder(data), 100, sampler=[0] * 2000 + [21], prefetch=2, **options)
+    with pytest.raises(IndexError):
+        list(loader)
 
 
 def test_index_past_the_dataset_is_named(data):

@@ -131,12 +131,26 @@ def convert(transform: object, labels: bool, fields: Mapping[str, str]) -> dict[
 
 def _converter(transform: object) -> Callable[[Any, Conversion], Conversion]:
     converter = _CONVERTERS.get(_kind(transform)) or _CONVERTERS.get(name_of(transform))
+    if converter is None and (held := _only_called(transform)) is not None:
+        return lambda _, image: image.through(held)
     if converter is None:
         raise ConversionError(
             "it has no converter; register one with feedmill.converts, or apply it to "
             "whole batches with the loader's map_batch"
         )
     return converter
+
+
+def _only_called(transform: object) -> object:
+    """The transform that a wrapper holds, if its `__call__` is just `return self.NAME(image)`."""
+
+    def passes_on(self: Any, image: Any) -> Any:
+        return self.held(image)
+
+    code, usual = getattr(type(transform).__call__, "__code__", None), passes_on.__code__
+    if code is None or (code.co_code, code.co_argcount) != (usual.co_code, usual.co_argcount):
+        return None
+    return getattr(transform, "__dict__", {}).get(code.co_names[0])
 
 
 def _kind(transform: Any) -> Any:

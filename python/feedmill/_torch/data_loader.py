@@ -3,28 +3,38 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any, Literal
 
 import torch
+from torch.utils._pytree import tree_map_only
 from torch.utils.data import default_collate
 from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
 from .. import _accelerate, _samplers
 from .._agreement import LOOK_SECONDS, Agreement
-from .._batch import Batch
 from .._errors import BadSampleError, JobError
-from .._feeds import PLAIN_JOB, SUBSTITUTES, Feed, Feeds, Route, check_least, given_ahead
+from .._feeds import PLAIN_JOB, Feed, Feeds, Route, check_least, given_ahead
 from .._loops import Batches, Epochs, Failed, Loop, Place
 from .._pipeline import Pipeline
 from .._ranks import ALONE
 from .._security import Security
 from .._views import Stats
-from .recipe import Recipe, moved
+from .items import Items, Part, Prepared, collated_by_workers, collated_here
+from .recipe import Recipe
 from .sampling import Sampling, Step
 
 _FIXED = ("device", "seed", "on_error", "error_budget", "coordinator", "security", "prefetch")
+_FOR_WORKERS = (
+    "num_workers",
+    "collate_fn",
+    "pin_memory",
+    "timeout",
+    "multiprocessing_context",
+    "prefetch_factor",
+)
 
 
 class DataLoader(torch.utils.data.DataLoader):
@@ -34,7 +44,8 @@ class DataLoader(torch.utils.data.DataLoader):
     the classes that `feedmill.reads` has registered. Their files, targets and transforms are read
     before each loop. As with torch, the sampler decides which samples a rank gets.
 
-    There are no worker processes, so the arguments that concern them have no effect.
+    Worker processes are started only to run a `collate_fn` of the script's own on the host. With a
+    `device`, that function gets its tensors there, and runs in the loop's thread.
 
     Args:
         device: Where the batches go, such as "cuda". That is much faster than moving them later.
@@ -92,15 +103,15 @@ class DataLoader(torch.utils.data.DataLoader):
 
     def _start(self, place: Place) -> None:
         """Nothing is opened before the first loop, so that the process can still fork."""
-        self._pins = self.pin_memory and self.device is None and not torch.cuda._is_in_bad_fork()
+        self._on_host = self.device is None or any(self._recipe.items.gives_pil)
         route = Route(
             framework="torch",
-            device=self.device,
+            device=None if self._on_host else self.device,
             coordinator=self.coordinator,
             security=self.security,
             timeout=self.timeout or None,
             prefetch=self.prefetch,
-            pins=self._pins and self.collate_fn is default_collate,
+            pins=self.pin_memory and self._on_host and self.collate_fn is default_collate,
         )
         self._epochs = Epochs()
         self._epochs.restore(place)
@@ -138,7 +149,7 @@ class DataLoader(torch.utils.data.DataLoader):
         self._worker_init_fn = function
 
     def check_worker_number_rationality(self) -> None:
-        """torch warns of more workers than cores. None are started."""
+        """torch warns of more workers than cores, and mostly none are started."""
 
     def _copied(self, dataset: Any, **torch_options: Any) -> DataLoader:
         own = {name: getattr(self, name) for name in (*_FIXED, "pipeline")}
@@ -181,46 +192,43 @@ class DataLoader(torch.utils.data.DataLoader):
         }
         with ExitStack() as lent:
             feeds = []
-            for index, substitutes in enumerate(recipe.split(epoch.first_rows)):
-                rows = substitutes or recipe.first_rows(SUBSTITUTES)[index]
-                own = job | {"pipeline": recipe.pipelines[index], "rows": rows}
+            for index, rows in enumerate(recipe.split(epoch.first_rows)):
+                own = job | {"pipeline": recipe.pipelines[index], "rows": rows or recipe.any_row(index)}
                 feeds.append(lent.enter_context(self._feeds.at(own, start.epoch)))
-
-            def give(step: Step) -> None:
-                position = step.position
-                for feed, rows in zip(feeds, recipe.split(step.rows), strict=True):
-                    if rows:
-                        feed.give(position, rows)
-                        position += len(rows)
-
-            for step, is_last in given_ahead(epoch.steps, give, feeds[0].info["window"]):
-                result = self._fetch(recipe, step.rows, feeds)
-                if is_last:
+            steps = _prepared(epoch.steps, recipe, feeds, Place(start.epoch + 1))
+            for after, result in self._collated(
+                steps, recipe.items, f"{epoch.seed} {start.epoch} {start.position}"
+            ):
+                if after.position == 0:
                     lent.close()
-                yield result, Place(start.epoch + 1) if is_last else step.after
+                yield result if self.device is None else _moved(result, self.device), after
 
-    def _fetch(self, recipe: Recipe, rows: list[int], feeds: list[Feed]) -> Any:
-        """As with torch, a batch that fails does not end its loop."""
-        batches: list[Batch | None] = []
-        failure = None
-        for feed, part in zip(feeds, recipe.split(rows), strict=True):
-            try:
-                batches.append(feed.take()[0] if part else None)
-            except BadSampleError as error:
-                failure = Failed(error)
-        try:
-            return failure or self._collate(recipe, rows, batches)
-        except Exception as error:  # noqa: BLE001
-            return Failed(error)
+    def _collated(
+        self, steps: Iterator[tuple[Place, Prepared]], items: Items, seed: str
+    ) -> Iterator[tuple[Place, Any]]:
+        def collate(prepared: Prepared) -> Any:
+            if self._auto_collation:
+                result = items.collate(prepared, self.collate_fn)
+            else:
+                result = self.collate_fn(*items.__getitems__(prepared))
+            return (
+                pinned(result) if self.pin_memory and self._on_host and torch.cuda.is_available() else result
+            )
 
-    def _collate(self, recipe: Recipe, rows: list[int], batches: list[Batch | None]) -> Any:
-        if self._auto_collation:
-            result = recipe.collate(rows, batches, self.collate_fn)
-        else:
-            result = self.collate_fn(*recipe.items(rows, batches))
-        if self.device is not None:
-            return moved(result, self.device)
-        return pinned(result) if self._pins and torch.cuda.is_available() else result
+        if (
+            not (self.num_workers and self._on_host and self._auto_collation)
+            or self.collate_fn is default_collate
+        ):
+            return collated_here(steps, collate)
+        return collated_by_workers(
+            steps,
+            items,
+            generator=torch.Generator().manual_seed(
+                zlib.crc32(f"{seed} {self._sampling.share.rank}".encode())
+            ),
+            worker_init_fn=self._worker_init_fn,
+            **{name: getattr(self, name) for name in _FOR_WORKERS},
+        )
 
     def set_epoch(self, epoch: int) -> None:
         """Names the next loop's epoch, for the random draws and for a sampler that has `set_epoch`."""
@@ -250,3 +258,36 @@ class DataLoader(torch.utils.data.DataLoader):
     def close(self) -> None:
         """Ends the job, as dropping the loader and exiting do. Batches stay usable."""
         self._feeds.close()
+
+
+def _prepared(
+    steps: Iterator[Step], recipe: Recipe, feeds: list[Feed], end: Place
+) -> Iterator[tuple[Place, Prepared]]:
+    """What the pipelines make of each step, with the place after it."""
+
+    def give(step: Step) -> None:
+        position = step.position
+        for feed, rows in zip(feeds, recipe.split(step.rows), strict=True):
+            if rows:
+                feed.give(position, rows)
+                position += len(rows)
+
+    def take(feed: Feed, rows: list[int]) -> Part | Failed | None:
+        if not rows:
+            return None
+        try:
+            batch, _ = feed.take()
+        except BadSampleError as error:
+            return Failed(error)
+        # Reading the batch's own ids waits for the device.
+        return Part(batch.ids.tolist() if batch.skipped else rows, list(batch))
+
+    for step, is_last in given_ahead(steps, give, feeds[0].info["window"]):
+        yield (
+            end if is_last else step.after,
+            Prepared(step.rows, list(map(take, feeds, recipe.split(step.rows)))),
+        )
+
+
+def _moved(result: Any, device: Any) -> Any:
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(device, non_blocking=True), result)
