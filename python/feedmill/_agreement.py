@@ -60,7 +60,7 @@ class Agreement:
         return True
 
     def revise(self) -> None:
-        """The terms have changed, on all ranks. The next `join` tells them anew."""
+        """The terms are new, on all ranks. The next `join` tells them anew."""
         self._revision += 1
         self._store = None
 

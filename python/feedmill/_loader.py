@@ -13,18 +13,18 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NoReturn, cast
 
 import numpy as np
 
-from . import _accelerate, _native, _ranks, _samplers, _seeds
-from ._agreement import LOOK_SECONDS, Agreement
+from . import _accelerate, _native, _samplers, _seeds
 from ._batch import Batch
 from ._columns import table_of
-from ._errors import JobError, WaitTimeout
+from ._errors import JobError
 from ._feeds import PLAIN_JOB, Feed, Feeds, Job, Route, check_least
 from ._loops import Batches, Epochs, Loop, Place
 from ._orders import Listed, Order, Streamed
 from ._pipeline import Pipeline, checked
-from ._ranks import ALONE, Share
+from ._ranks import Share
 from ._sampled_rows import SampledRows
 from ._security import Security
+from ._sharing import Sharing
 from ._views import DatasetView, SamplerView, Stats
 
 if TYPE_CHECKING:
@@ -37,7 +37,6 @@ else:
 
     _Yielded = TypeVar("_Yielded")
 
-_DEFAULT_TIMEOUT = 600.0
 # Marks the places of an epoch that a checkpoint of the first release has resumed.
 _AS_VERSION_1 = "rows_as_in_version_1"
 
@@ -140,7 +139,7 @@ class Loader(Generic[_Yielded]):
             "on_error": on_error,
             "error_budget": error_budget,
         }
-        self._route = Route(
+        route = Route(
             framework=framework or ("numpy" if device is None else "torch"),
             device=device,
             coordinator=coordinator,
@@ -148,33 +147,25 @@ class Loader(Generic[_Yielded]):
             timeout=timeout,
             prefetch=prefetch,
         )
-        self._pipeline, self._map_batch, self._given_share = pipeline, map_batch, (rank, world_size)
+        self._pipeline, self._map_batch = pipeline, map_batch
         self._sampled = None if sampler is None else SampledRows(sampler, bool(shuffle))
-        self._given_seed = stored.seed if seed is None else seed
-        # The seed that is settled for good, and the one that serves while there is one rank.
-        self._seed: int | None = self._given_seed
-        self._own_seed: int | None = None
-        self._feeds, self._epochs = Feeds(self._route), Epochs(rewind)
-        self._agreement = Agreement(None if world_size == 1 else "Loader")
+        self._sharing = Sharing(rank, world_size, stored.seed if seed is None else seed, sampler, route)
+        self._feeds, self._epochs, self._agreement = Feeds(route), Epochs(rewind), self._sharing.agreement
+        self._lengths: dict[tuple[Share, int], int | None] = {}
         self._open()
 
     def _open(self) -> None:
         """Lists the data, refuses what cannot work, and works ahead if the seed is known."""
-        share, seed = self._share_so_far(), self._seed or 0
-        job = self._job | {"seed": seed, **share._asdict()}
-        is_sampled = self._sampled is not None
-        with self._feeds.at(job | {"streamed": is_sampled}, 0, 0, 0) as feed:
+        share, given_seed = self._sharing.share_so_far(), self._sharing.given_seed
+        job = self._job | {"seed": given_seed or 0, "streamed": self._sampled is not None, **share._asdict()}
+        with self._feeds.at(job, 0, end_epoch=0) as feed:
             self._info, self._checkpoint = feed.info, feed.checkpoint()
-        self._terms = {
-            "files or labels": self._checkpoint["manifest_digest"][:16],
-            "drop_last": self.drop_last,
-        }
-        if not self._job["pipeline"].reads_one_shard:
-            self._terms |= {"seed": self._given_seed, "sampling": self._checkpoint["order_digest"][:16]}
-        self._lengths: dict[object, int | None] = {}
-        self._join(share)
-        is_known = self._seed is not None or not _seeds.has_source()
-        self._describe(share, seed, self._next_start(), works_ahead=is_known and not _accelerate.is_running())
+        listing, order = (self._checkpoint[name][:16] for name in ("manifest_digest", "order_digest"))
+        terms = {"batch size": self.batch_size, "files or labels": listing, "drop_last": self.drop_last}
+        own_orders = self._job["pipeline"].reads_one_shard
+        self._sharing.offer(terms if own_orders else terms | {"seed": given_seed, "sampling": order})
+        is_known = (given_seed is not None or not _seeds.has_source()) and not _accelerate.is_running()
+        self._describe(share, given_seed or 0, self._next_start(), works_ahead=is_known)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in Loader.__init__.__annotations__ and name not in ("batch_size", "pipeline"):
@@ -200,8 +191,7 @@ class Loader(Generic[_Yielded]):
     def batch_size(self, batch_size: int) -> None:
         check_least(1, batch_size=batch_size or 0)
         self._job = self._job | {"batch_size": batch_size}
-        self._agreement.revise()
-        self._join(self._share_so_far())
+        self._sharing.offer({"batch size": self.batch_size})
 
     @property
     def drop_last(self) -> bool:
@@ -209,60 +199,18 @@ class Loader(Generic[_Yielded]):
 
     @property
     def rank(self) -> int:
-        return self._share().rank
+        return self._sharing.share().rank
 
     @property
     def world_size(self) -> int:
-        return self._share().world_size
+        return self._sharing.share().world_size
 
     @property
     def seed(self) -> int:
         """The one that was given or restored, or else the one that the ranks take from torch."""
-        share = self._share()
-        if self._seed is not None:
-            return self._seed
-        if share.world_size == 1:
-            return self._draw_seed()
-        if not self._join(share):
-            # Ranks that cannot talk can agree only on a constant.
-            return 0
-        self._seed = self._agreement.seed(self._timeout)
-        if self._seed is None:
-            raise self._lonely()
-        return self._seed
+        return self._sharing.seed()
 
-    def _draw_seed(self) -> int:
-        if self._own_seed is None:
-            sampler = self._sampled and self._sampled.sampler
-            self._own_seed = _seeds.draw(*_samplers.generators(_samplers.layers(sampler))[:1])
-        return self._own_seed
-
-    def _share(self) -> Share:
-        share = _ranks.resolve(*self._given_share, self._route.framework)
-        if share is None:
-            raise _ranks.unknown(*self._given_share)
-        return share
-
-    def _share_so_far(self) -> Share:
-        share = _ranks.resolve(*self._given_share, self._route.framework) or ALONE
-        # A sampler can know its rank before there is a process group.
-        return (self._sampled.share if self._sampled and share == ALONE else None) or share
-
-    def _join(self, share: Share) -> bool:
-        terms = {"batch size": self.batch_size, **self._terms}
-        return self._agreement.join(share, lambda: terms, self._draw_seed if self._seed is None else int)
-
-    @property
-    def _timeout(self) -> float:
-        return self._route.timeout or _DEFAULT_TIMEOUT
-
-    def _lonely(self) -> WaitTimeout:
-        return WaitTimeout(
-            f"after {self._timeout:g} s, not all ranks have made this loader; make it on all, in the same order "
-            "as the others, or give world_size=1 to a loader that one rank uses alone"
-        )
-
-    def _order(self, share: Share, seed: int, start: Place) -> Order:
+    def _order(self, share: Share, seed: int, start: Place, is_loop: bool = False) -> Order:
         job = self._job | {"seed": seed, **share._asdict()}
         if share.world_size > 1 and not self.drop_last and _accelerate.is_running():
             job["last_batch"] = "LAST_BATCH_FILL"
@@ -273,8 +221,11 @@ class Loader(Generic[_Yielded]):
         rows = self._sampled.listed(
             seed, start.epoch, job["batch_size"], samples, _AS_VERSION_1 in start.notes
         )
+        if is_loop:
+            self._sampled.forget()
         if rows is None:
-            return Streamed(job, start.epoch, self._sampled, samples)
+            streamed = self._sampled.streamed(seed, start.epoch, samples, is_loop)
+            return Streamed(job, start.epoch, self._sampled, streamed)
         return Listed(job | {"rows": rows}, start.epoch)
 
     def _describe(self, share: Share, seed: int, start: Place, works_ahead: bool = False) -> None:
@@ -293,19 +244,13 @@ class Loader(Generic[_Yielded]):
     def _next_start(self) -> Place:
         if self._sampled and (epoch := _samplers.newly_set_epoch(self._sampled.sampler)) is not None:
             self.set_epoch(epoch)
-        return self._epochs.upcoming(self._is_shared())
-
-    def _is_shared(self) -> bool:
-        return self._share_so_far().world_size > 1
+        return self._epochs.upcoming(self._sharing.is_shared())
 
     def _read(self, start: Place) -> Batches:
-        share = self._share()
-        self._join(share)
-        self._agreement.check(LOOK_SECONDS)
+        share = self._sharing.share()
+        self._sharing.check_ranks(is_look=True)
         seed = self.seed
-        order = self._order(share, seed, start)
-        if self._sampled is not None:
-            self._sampled.forget()
+        order = self._order(share, seed, start, is_loop=True)
         stride = order.job["batch_size"] * share.world_size
         position, step = start.position + start.skipped * stride, None
         if start.skipped and start.skipped >= (self._lengths.get((share, self.batch_size)) or math.inf):
@@ -316,9 +261,8 @@ class Loader(Generic[_Yielded]):
             self._check_rows(seed, start.epoch)
             notes = _notes({**start.notes, **self._checkpoint})
             for step, (batch, after, is_last) in enumerate(order.batches(feed, position)):
-                # By its second batch a loop is no look, so all ranks must be there.
-                if step == 1 and not self._agreement.check(self._timeout):
-                    raise self._lonely()
+                if step == 1:
+                    self._sharing.check_ranks(is_look=False)
                 result = cast("_Yielded", batch) if self._map_batch is None else self._map_batch(batch)
                 if is_last:
                     lent.close()
@@ -339,9 +283,9 @@ class Loader(Generic[_Yielded]):
 
     def __len__(self) -> int:
         """The batches of a whole epoch, which are as many on every rank."""
-        share = self._share()
+        share = self._sharing.share()
         if (share, self.batch_size) not in self._lengths:
-            self._describe(share, self._checkpoint["seed"], self._epochs.upcoming(self._is_shared()))
+            self._describe(share, self._checkpoint["seed"], self._epochs.upcoming(self._sharing.is_shared()))
         length = self._lengths[share, self.batch_size]
         if length is None:
             raise TypeError("the sampler has no length, so the loader has none")
@@ -355,13 +299,13 @@ class Loader(Generic[_Yielded]):
     def set_epoch(self, epoch: int) -> None:
         """Names the next loop's epoch. A position that `load_state_dict` has set in that epoch stays."""
         check_least(0, epoch=epoch)
-        self._epochs.set_epoch(int(epoch), self._is_shared())
+        self._epochs.set_epoch(int(epoch), self._sharing.is_shared())
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last yielded batch: small, JSON-safe, alike on all ranks."""
         upcoming, seed = self._next_start(), self.seed
         if seed != self._checkpoint["seed"]:
-            self._describe(self._share(), seed, upcoming)
+            self._describe(self._sharing.share(), seed, upcoming)
         place = self._epochs.reached(self._agreement)
         state = self._checkpoint | {"epoch": place.epoch, "position": place.position, **place.notes}
         return state if place.position else state | {"pipeline_digest": self._job["pipeline"].digest}
@@ -377,10 +321,11 @@ class Loader(Generic[_Yielded]):
         """
         stored = json.dumps(state, default=repr)
         _native.Loader.check(stored, stored, False)
-        seed = state.get("seed") or 0 if self._given_seed is None else self._given_seed
+        given_seed = self._sharing.given_seed
+        seed = state.get("seed") or 0 if given_seed is None else given_seed
         is_old = self._sampled is not None and ("seed" not in state or _AS_VERSION_1 in state)
         place = Place(state["epoch"], state["position"], {_AS_VERSION_1: True} if is_old else {})
-        share = self._share_so_far()
+        share = self._sharing.share_so_far()
         order = self._order(share, seed, place)
         with order.open(self._feeds, 0, works_ahead=False) as feed:
             current = order.checkpoint(feed)
@@ -390,7 +335,7 @@ class Loader(Generic[_Yielded]):
             _native.Loader.check(stored, json.dumps(current), allow_pipeline_change)
             is_at_end = order.is_at_end(feed, place.position)
             self._learn(order, feed, share)
-        self._seed = seed
+        self._sharing.settled_seed = seed
         notes = _notes({**place.notes, **self._checkpoint})
         self._epochs.restore(Place(place.epoch + 1) if is_at_end else replace(place, notes=notes))
 

@@ -43,7 +43,7 @@ class Listed:
 class Streamed:
     """For a sampler that may have no end."""
 
-    def __init__(self, job: Job, epoch: int, sampled: SampledRows, samples: int) -> None:
+    def __init__(self, job: Job, epoch: int, sampled: SampledRows, rows: Iterator[int]) -> None:
         if job["repeats"] > 1 or job["epoch_length"] is not None:
             raise JobError(
                 "repeats and epoch_length need a sampler with a length; give it one, or leave them out"
@@ -51,7 +51,7 @@ class Streamed:
         self._epoch, self._sampler = epoch, sampled.sampler
         self._rank, self._world_size = job["rank"], job["world_size"]
         self._is_per_rank = sampled.share is not None
-        self._rows = sampled.streamed(job["seed"], epoch, samples)
+        self._rows = rows
         self._first_rows = list(islice(self._rows, SUBSTITUTES))
         alone = {"rank": 0, "world_size": 1} if self._is_per_rank else {}
         self.job: Job = job | {"rows": self._first_rows, "streamed": True, **alone}

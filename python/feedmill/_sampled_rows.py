@@ -76,10 +76,11 @@ class SampledRows:
             return list(np.random.RandomState(_seeds.of_epoch(seed, epoch)).permutation(shares[0]).tolist())
         return shares[0]
 
-    def streamed(self, seed: int, epoch: int, samples: int) -> Iterator[int]:
-        """This sampler's own rows, which are read as they are needed."""
+    def streamed(self, seed: int, epoch: int, samples: int, is_loop: bool) -> Iterator[int]:
+        """This sampler's own rows, which are read as they are needed. Only a loop moves on one that counts its passes."""
         _samplers.set_epoch(self.sampler, epoch)
-        return self._rows(self.sampler, seed, epoch, samples, _ROWS_AT_ONCE)
+        sampler = self.sampler if is_loop else copy.copy(self.sampler)
+        return self._rows(sampler, seed, epoch, samples, _ROWS_AT_ONCE)
 
     def _rows(self, sampler: Any, seed: int, epoch: int, samples: int, at_once: int) -> Iterator[int]:
         subsets = _subsets(self.sampler, samples)

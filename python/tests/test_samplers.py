@@ -146,6 +146,18 @@ def test_endless_sampler_is_read_as_needed_shared_out_and_resumed(open_loader, k
     assert samples(islice(resumed, 10)) == expected[1200:]
 
 
+def test_sampler_that_counts_its_passes_starts_with_its_first(open_loader):
+    class Counting:
+        passes = 0
+
+        def __iter__(self):
+            while True:
+                yield from [self.passes % 21] * 5
+                self.passes += 1
+
+    assert ids(islice(open_loader(sampler=Counting()), 3)) == list(islice(Counting(), 12))
+
+
 def test_endless_sampler_of_one_rank_gives_its_rows_and_resumes_from_another_ranks_state(open_loader):
     class EndlessShare:
         def __init__(self, rank):

@@ -100,7 +100,7 @@ for name, make in {
     report(f"refusal of {name}", refusal(make))
 
 if rank == 0:
-    feedmill._loader.LOOK_SECONDS = 0.1
+    feedmill._sharing.LOOK_SECONDS = 0.1
     try:
         list(loader(timeout=3))
     except feedmill.WaitTimeout as error:
