@@ -21,7 +21,7 @@ class Classifier(lightning.LightningModule):
         features = [nn.Conv2d(3, 32, 16, stride=16), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
         self.network = nn.Sequential(*features, nn.Linear(32, args.classes))
 
-    # Lightning calls these two once each rank has its process group and its device.
+    # Lightning calls these two once each rank has its device.
     def train_dataloader(self) -> feedmill.Loader:
         pipeline = feedmill.Pipeline.load(HERE / "imagenet-train.json")
         return feedmill.Loader(

@@ -46,6 +46,10 @@ class _Choosing(type):
             return cls.__bases__[0](*args, **arguments)
         if hasattr(batches, "skip_batches"):
             return _Resumed(found.loader, batches)
+        if not hasattr(found.loader, "_copied"):
+            raise TypeError(
+                "a feedmill.Loader shares its epochs out itself; use it as it is, or through prepare()"
+            )
         return found.loader._copied(*args, **arguments | {"worker_init_fn": found.function})
 
     def __instancecheck__(cls, instance: object) -> bool:

@@ -218,7 +218,7 @@ def test_dataset_that_would_give_other_items_is_refused(data):
         (torch_data.Subset(torch_data.TensorDataset(torch.ones(3)), [0]), "TensorDataset"),
         (image_folder(data, loader=Image.open), "its loader, PIL.Image.open, .*pil_loader"),
         (timm.data.ImageDataset(str(data), input_img_mode="L"), "input_img_mode"),
-        (image_folder(data, T.Lambda(abs)), "Lambda.*\n.*collate_fn"),
+        (image_folder(data, T.Lambda(abs)), "Lambda.*collate_fn\nOr keep torch's"),
     ]:
         with pytest.raises(feedmill.FeedmillError, match=says):
             feedmill.DataLoader(dataset)
@@ -332,6 +332,16 @@ def test_order_that_a_checkpoint_cannot_repeat_is_reported(data):
     loader.load_state_dict(loader.state_dict())
     with pytest.warns(UserWarning, match="another order than before the checkpoint"):
         assert len(list(loader)) == 5
+
+
+def test_accelerate_skips_batches_without_preparing_them_and_leaves_torchs_loaders_alone(data):
+    from accelerate import skip_first_batches
+
+    whole, loader = (feedmill.DataLoader(image_folder(data, RANDOM), 4, shuffle=True, seed=1) for _ in "ab")
+    rest = skip_first_batches(loader, 4)
+    assert_same(list(rest), list(whole)[4:])
+    assert (len(rest), loader.stats().batches) == (2, 2)
+    assert type(skip_first_batches(torch_data.DataLoader(range(9)), 4)) is torch_data.DataLoader
 
 
 def test_pickled_loader_goes_on_with_the_next_epoch(data):

@@ -33,10 +33,12 @@ def run(monkeypatch, capsys, tmp_path):
     return run
 
 
-def test_readme_example_runs(data, capsys):
-    (code,) = re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
-    exec(code.replace("/data/imagenet/train", str(data)), {})  # noqa: S102
-    assert capsys.readouterr().out == "(21, 3, 224, 224) float16\n"
+@pytest.mark.filterwarnings("ignore")
+def test_readme_examples_run(data, capsys, monkeypatch):
+    monkeypatch.setattr(feedmill, "DataLoader", partial(feedmill.DataLoader, prefetch=2), raising=False)
+    for code in re.findall(r"```python\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL):
+        exec(code.replace("/data/imagenet/train", str(data)).replace('device="cuda"', 'device="cpu"'), {})  # noqa: S102
+    assert capsys.readouterr().out == "torch.Size([21, 3, 224, 224])\n(21, 3, 224, 224) float16\n"
 
 
 def test_resnet_trains_under_torchrun_and_resumes_on_one_rank(run, data, monkeypatch):

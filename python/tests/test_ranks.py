@@ -35,6 +35,10 @@ def test_look_on_one_rank_leaves_no_trace(found, looker):
     assert all(map(is_one_epoch, epochs, other_epochs)) and epochs[0] != epochs[1]
 
 
+def test_ranks_without_a_launchers_variables_ask_for_a_gpu_each(found):
+    assert found["gpu of a spawned rank"] == (0, 1)
+
+
 def test_single_step_on_all_ranks_counts_in_a_checkpoint(found):
     assert found["all stop after one step"] == (4, 4)
 

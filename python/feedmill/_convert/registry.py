@@ -132,11 +132,12 @@ def convert(transform: object, labels: bool, fields: Mapping[str, str]) -> dict[
 def _converter(transform: object) -> Callable[[Any, Conversion], Conversion]:
     converter = _CONVERTERS.get(_kind(transform)) or _CONVERTERS.get(name_of(transform))
     if converter is None and (held := _only_called(transform)) is not None:
-        return lambda _, image: image.through(held)
+        inner = _converter(held)
+        return lambda _, image: inner(held, image)
     if converter is None:
         raise ConversionError(
             "it has no converter; register one with feedmill.converts, or apply it to "
-            "whole batches with the loader's map_batch"
+            "whole batches with a Loader's map_batch or a DataLoader's collate_fn"
         )
     return converter
 

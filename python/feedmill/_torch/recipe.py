@@ -75,8 +75,5 @@ def _convert(source: Samples, labels: dict[str, Node]) -> tuple[_native.Pipeline
     try:
         image = registry.views(source.transform)["images"]
     except ConversionError as error:
-        raise ConversionError(
-            f"{error}\nfeedmill.DataLoader runs the dataset's transform on the GPU. It has no map_batch: apply "
-            "such a step in collate_fn or in the loop, or keep torch's DataLoader for this dataset"
-        ) from None
+        raise ConversionError(f"{error}\nOr keep torch's DataLoader for this dataset.") from None
     return checked(Pipeline({"images": image.node, **labels})), image.tensor is None

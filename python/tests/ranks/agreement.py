@@ -1,5 +1,6 @@
 """Run on two ranks: what loaders do once a process group joins them."""
 
+import os
 import sys
 from itertools import islice
 from pathlib import Path
@@ -40,6 +41,8 @@ early = loader()
 dist.init_process_group("gloo")
 rank = dist.get_rank()
 torch.manual_seed(100 + rank)
+del os.environ["LOCAL_RANK"]
+report("gpu of a spawned rank", feedmill._ranks.own_gpu())
 report("made before the group", [ids(early), early.seed])
 
 for looker in (0, 1):
