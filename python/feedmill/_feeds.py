@@ -121,7 +121,8 @@ class Feed:
         try:
             upcoming, self._ahead = self._ahead or self._stage(self.client.next()), None
         except BadSampleError:
-            if later := list(self._given):
+            if self._start[0]["streamed"]:
+                later = list(self._given)
                 self.go(*self._start)
                 for step in later:
                     self.give(*step)

@@ -268,6 +268,15 @@ def test_bad_file_fails_its_batch_and_the_loop_goes_on(data, tmp_path, options):
     assert_same(*map(list, loops))
 
 
+def test_bad_file_of_a_rare_part_fails_only_its_own_batch(data, tmp_path):
+    (write_dataset(tmp_path, 3) / "class_0/000.jpg").write_text("<html>")
+    dataset = image_folder(tmp_path, T.PILToTensor()) + image_folder(data)
+    loop = iter(feedmill.DataLoader(dataset, sampler=[0, *range(3, 13), 1], prefetch=2))
+    with pytest.raises(feedmill.BadSampleError, match="000.jpg"):
+        next(loop)
+    assert_same(list(loop), list(torch_data.DataLoader(dataset, sampler=[*range(3, 13), 1])))
+
+
 def test_skipped_file_is_replaced_by_one_of_the_samplers_with_its_target(data, tmp_path):
     (write_dataset(tmp_path, 9) / "class_1/001.jpg").write_text("<html>")
     dataset, rows = image_folder(tmp_path, target_transform=str), [0, 3, 8] * 10

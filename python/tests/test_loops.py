@@ -121,6 +121,26 @@ def test_seeding_again_repeats_a_data_loaders_loop(data, kind):
     assert loops[0] == loops[2] != loops[1]
 
 
+@pytest.mark.parametrize("kind", [DataLoader, feedmill.DataLoader])
+def test_pass_with_a_fixed_seed_between_epochs_does_not_make_them_repeat(data, kind):
+    loader, fixed, epochs = kind(image_folder(data), 4, shuffle=True), set(), set()
+    for _ in range(3):
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(5)
+            fixed.add(tuple(pixels(loader)))
+        epochs.add(tuple(pixels(loader)))
+    assert (len(fixed), len(epochs)) == (1, 3)
+
+
+def test_named_epoch_counts_also_where_a_data_loader_is_seeded_again(data):
+    loader, orders = feedmill.DataLoader(image_folder(data), 4, shuffle=True), set()
+    for epoch in range(3):
+        torch.manual_seed(5)
+        loader.set_epoch(epoch)
+        orders.add(tuple(pixels(loader)))
+    assert len(orders) == 3
+
+
 def test_set_epoch_names_the_next_loop(open_loader):
     reference, loader = open_loader(), open_loader()
     first, second = samples(reference), samples(reference)
@@ -145,8 +165,9 @@ def test_rewind_replays_only_an_unfinished_epoch_and_says_so(open_loader):
     assert loader.epoch == 3
 
 
-def test_checkpoint_after_a_peek_inside_a_loop_is_the_loops(open_loader):
-    loader = open_loader()
+@pytest.mark.parametrize("make", ["DataLoader", "Loader"], indirect=True)
+def test_checkpoint_after_a_peek_inside_a_loop_is_the_loops(make):
+    loader = make()
     loop = iter(loader)
     list(islice(loop, 2))
     before = loader.state_dict()

@@ -165,15 +165,17 @@ class DataLoader(torch.utils.data.DataLoader):
         self._join()
         self._agreement.check(LOOK_SECONDS)
         self._follow_sampler()
-        if (
-            epoch := self._sampling.begin(self._agreement, self._epochs.upcoming(self._is_shared()))
-        ) is not None:
-            self._epochs.set_epoch(epoch, self._is_shared())
-        return self._epochs.upcoming(self._is_shared())
+        upcoming = self._epochs.upcoming(self._is_shared())
+        epoch = self._sampling.begin(self._agreement, upcoming)
+        return upcoming if epoch == upcoming.epoch else Place(epoch)
 
     def _follow_sampler(self) -> None:
         if (epoch := _samplers.newly_set_epoch(self._index_sampler)) is not None:
-            self._epochs.set_epoch(epoch, self._is_shared())
+            self._name_epoch(epoch)
+
+    def _name_epoch(self, epoch: int) -> None:
+        self._sampling.forget_loops()
+        self._epochs.set_epoch(epoch, self._is_shared())
 
     def _read(self, start: Place) -> Batches:
         self._recipe = recipe = Recipe(self.dataset, self.pipeline, self._recipe)
@@ -234,7 +236,7 @@ class DataLoader(torch.utils.data.DataLoader):
         """Names the next loop's epoch, for the random draws and for a sampler that has `set_epoch`."""
         check_least(0, epoch=epoch)
         _samplers.set_epoch(self._index_sampler, epoch)
-        self._epochs.set_epoch(int(epoch), self._is_shared())
+        self._name_epoch(int(epoch))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last yielded batch. It is JSON-safe, and any rank's serves all ranks."""

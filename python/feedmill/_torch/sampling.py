@@ -60,16 +60,21 @@ class Sampling:
     def proposed_seed(self) -> int:
         return _seeds.foresee(self._generator)
 
-    def begin(self, agreement: Agreement, upcoming: Place) -> int | None:
-        """Settles the seed. If the script has put torch's generator back to where it was before an earlier loop,
-        it wants that loop's order and draws again, and this gives its epoch."""
+    def begin(self, agreement: Agreement, upcoming: Place) -> int:
+        """Settles the seed, and gives the loop's epoch. That is an earlier loop's if the script has put torch's
+        generator back to where it was before that one, since torch would then repeat its order and draws."""
         drawn = _seeds.draw(self._generator)
         if self._seed is None:
             agreed = agreement.seed(LOOK_SECONDS)
             self._seed = drawn if agreed is None else agreed
         if self._given_seed is not None or self.share != ALONE or upcoming.position:
-            return None
-        return self._epoch_of_draw.setdefault(drawn, upcoming.epoch)
+            return upcoming.epoch
+        latest = next(reversed(self._epoch_of_draw.values()), -1)
+        return self._epoch_of_draw.setdefault(drawn, max(upcoming.epoch, latest + 1))
+
+    def forget_loops(self) -> None:
+        """An epoch that is named counts, whatever the generator's state."""
+        self._epoch_of_draw.clear()
 
     def read(self, start: Place, recipe: Recipe) -> Epoch:
         seed = self._seed or 0
@@ -162,7 +167,7 @@ class Sampling:
         self._set_generators(notes.get("generators"))
         if state["sampler_epoch"] is not None:
             _samplers.set_epoch(self._sampler, state["sampler_epoch"])
-        self._epoch_of_draw.clear()
+        self.forget_loops()
         return Place(state["epoch"], state["position"], notes if state["position"] else {})
 
     def _check_within_epoch(self, state: Mapping[str, Any], recipe: Recipe) -> None:
