@@ -211,6 +211,15 @@ def test_batches_arrive_in_pinned_memory(open_loader):
 
 
 @needs_cuda
+def test_collate_fn_on_the_gpu_has_one_thread_and_the_script_keeps_its_own(data):
+    before = torch.get_num_threads()
+    loader = feedmill.DataLoader(
+        image_folder(data), 4, device="cuda", collate_fn=lambda _: torch.get_num_threads()
+    )
+    assert {(inside, torch.get_num_threads()) for inside in loader} == {(1, before)}
+
+
+@needs_cuda
 def test_pinned_batch_that_is_dropped_during_its_copy_is_not_overwritten(data):
     dataset, options = image_folder(data), {"batch_size": 3, "sampler": list(range(21)) * 10}
     copies = []

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -59,7 +60,11 @@ class Items:
         parts = prepared.checked_parts()
         whole = parts[0] if len(parts) == 1 and collate_fn is default_collate else None
         if whole is None or not all(map(torch.is_tensor, whole.outputs)) or any(self.gives_pil):
-            return collate_fn(self.__getitems__(prepared))
+            is_on_gpu = any(
+                getattr(each, "is_cuda", False) for part in parts if part for each in part.outputs
+            )
+            with _one_thread() if is_on_gpu else nullcontext():
+                return collate_fn(self.__getitems__(prepared))
         if self.are_outputs:
             return whole.outputs
         stacked = whole.outputs[0]
@@ -123,6 +128,18 @@ def collated_by_workers(
         yield tags.popleft(), result
     if interruptions:
         raise interruptions[0]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """As in torch's workers. After any small step on the host, such as making labels one-hot, OpenMP's idle
+    threads would spin on the cores that prepare the next batches."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _attempt(function: Callable[[Any], Any], argument: Any) -> Any:
