@@ -15,7 +15,7 @@ def test_look_up_on_the_device_gives_the_hosts_bytes(open_loader, monkeypatch, d
     monkeypatch.setattr(to_jax, "_is_accelerator", lambda device: True)
     pipeline = small_pipeline(size=(6, 9), dtype=dtype, divisor=9, layout=layout)
     loader = open_loader(pipeline, framework="jax", batch_size=7)
-    assert loader._delivery.compact
+    assert loader._feeds._open[-1]._delivery.compact
     assert samples(loader) == samples(open_loader(pipeline))
 
 
