@@ -9,7 +9,6 @@ from __future__ import annotations
 import itertools
 import json
 import os
-import sys
 import time
 import weakref
 from collections import defaultdict
@@ -17,7 +16,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ._errors import JobError
-from ._ranks import Share, process_group
+from ._ranks import Share, process_group, process_number
 
 LOOK_SECONDS = 10.0
 """How long a first batch waits for ranks that have not made their loader yet."""
@@ -45,7 +44,7 @@ class Agreement:
             return False
         if store is not self._store:
             _name_all()
-            own = {"process": sys.modules["torch.distributed"].get_rank(), **terms()}
+            own = {"process": process_number(), **terms()}
             own_seed = seed()
             if own["process"] == 0:
                 store.compare_set(f"{self._name}/seed", "", str(own_seed))
@@ -95,8 +94,7 @@ class Agreement:
 
     def note(self, event: str) -> None:
         if self._is_joined():
-            rank = sys.modules["torch.distributed"].get_rank()
-            self._store.set(self._key(f"{event} {rank}"), "")
+            self._store.set(self._key(f"{event} {process_number()}"), "")
 
     def is_noted_by_all(self, event: str) -> bool:
         if not self._is_joined():

@@ -79,8 +79,6 @@ class Route:
             "coordinator": self.coordinator,
             "security": flags(self.security),
             "gpu": self.gpu(delivery),
-            "epoch": 0,
-            "end_epoch": None,
             "manifest_digest": None,
             "compact": delivery.is_compact_for(pipeline),
             "allocator": delivery.allocator,
@@ -173,8 +171,8 @@ class Feeds:
                     self._idle.remove(feed)
                     return feed
         table, digest = self._listing
-        idle = {"end_epoch": 0, "manifest_digest": digest if table is job["table"] else None}
-        client = _native.Loader(job, self._route.settings(job["pipeline"], delivery) | idle)
+        listing = {"manifest_digest": digest if table is job["table"] else None}
+        client = _native.Loader(job, self._route.settings(job["pipeline"], delivery) | listing)
         feed = Feed(kind, client, delivery)
         self._listing = job["table"], feed.checkpoint()["manifest_digest"]
         with self._lock:
@@ -232,6 +230,12 @@ def close(client: _native.Loader | _native.Transformer, delivery: Delivery, owne
 
 def closed() -> FeedmillError:
     return FeedmillError("the loader is closed; open a new one")
+
+
+def check_on_error(on_error: object) -> None:
+    """For callers that do not open a job at once, which would refuse it."""
+    if on_error not in ("fail", "skip"):
+        raise JobError(f'on_error is {on_error!r}; give "fail" or "skip"')
 
 
 def check_least(least: int, **numbers: int | None) -> None:

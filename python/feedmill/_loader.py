@@ -16,6 +16,7 @@ import numpy as np
 from . import _accelerate, _native, _samplers, _seeds
 from ._batch import Batch
 from ._columns import table_of
+from ._delivery import framework_for
 from ._errors import JobError
 from ._feeds import PLAIN_JOB, Feed, Feeds, Job, Route, check_least
 from ._loops import Batches, Epochs, Loop, Place
@@ -140,7 +141,7 @@ class Loader(Generic[_Yielded]):
             "error_budget": error_budget,
         }
         route = Route(
-            framework=framework or ("numpy" if device is None else "torch"),
+            framework=framework_for(framework, device),
             device=device,
             coordinator=coordinator,
             security=security,

@@ -41,6 +41,12 @@ def process_group() -> Any:
     return group if group is not None and group.is_available() and group.is_initialized() else None
 
 
+def process_number() -> int:
+    """This process's rank in the process group, whichever share its loaders take. 0 without a group."""
+    group = process_group()
+    return int(group.get_rank()) if group else 0
+
+
 def own_gpu() -> int:
     """The CUDA device that this process trains on, as far as it has said. Past the last, it wraps around."""
     cuda = sys.modules.get("torch.cuda")
@@ -49,7 +55,7 @@ def own_gpu() -> int:
         return int(cuda.current_device())
     if "LOCAL_RANK" not in os.environ and os.environ.get("SLURM_NTASKS", "1") == "1" and process_group():
         # These ranks were spawned by the script, so a launcher's number is the same for all.
-        return int(os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK") or process_group().get_rank())
+        return int(os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK") or process_number())
     local_rank = next(filter(None, map(os.environ.get, _LOCAL_RANKS)), 0)
     return max(int(local_rank), 0)
 

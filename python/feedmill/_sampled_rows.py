@@ -123,16 +123,17 @@ def _subsets(sampler: Any, samples: int) -> list[Any]:
         for layer in _samplers.layers(sampler)
         for name in ("dataset", "data_source")
     )
-    datasets = [next((each for each in found if torch_data and isinstance(each, torch_data.Dataset)), None)]
+    datasets: list[Any] = [
+        next((each for each in found if torch_data and isinstance(each, torch_data.Dataset)), None)
+    ]
     if torch_data is None or not isinstance(datasets[0], Sized):
         return []
     while isinstance(datasets[-1], torch_data.Subset):
         datasets.append(datasets[-1].dataset)
-    chain: list[Any] = datasets
-    for depth in reversed(range(len(chain))):
-        if len(chain[depth]) == samples:
-            return [subset.indices for subset in chain[:depth]]
+    for depth in reversed(range(len(datasets))):
+        if len(datasets[depth]) == samples:
+            return [subset.indices for subset in datasets[:depth]]
     raise JobError(
-        f"the sampler counts the {len(chain[-1])} samples of a {type(chain[-1]).__name__}, and the loader's data "
+        f"the sampler counts the {len(datasets[-1])} samples of a {type(datasets[-1]).__name__}, and the loader's data "
         f"has {samples}, so its rows would be other files; give that dataset to feedmill.DataLoader"
     )

@@ -1,4 +1,4 @@
-"""What can be told from a sampler's attributes: its rank, its epoch, its generators and its dataset."""
+"""What can be told from a sampler's attributes: its rank, its epoch and its generators."""
 
 from __future__ import annotations
 

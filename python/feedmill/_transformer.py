@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from . import _native
 from ._batch import Batch
+from ._delivery import framework_for
 from ._errors import JobError
-from ._feeds import Route, check_least, close
+from ._feeds import Route, check_least, check_on_error, close
 from ._pipeline import Pipeline, checked
 from ._security import Security
 
@@ -44,13 +45,15 @@ class Transformer:
         security: Security | None = None,
         timeout: float | None = None,
     ) -> None:
-        if on_error not in ("fail", "skip"):
-            raise JobError(f'on_error is {on_error!r}; give "fail" or "skip"')
+        check_on_error(on_error)
         check_least(0, seed=seed)
         self.pipeline, self._skip = pipeline, on_error == "skip"
-        framework = framework or ("numpy" if device is None else "torch")
         route = Route(
-            framework=framework, device=device, coordinator=coordinator, security=security, timeout=timeout
+            framework=framework_for(framework, device),
+            device=device,
+            coordinator=coordinator,
+            security=security,
+            timeout=timeout,
         )
         self._delivery, self._delivering = route.delivery(), threading.Lock()
         stored = checked(pipeline)

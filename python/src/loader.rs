@@ -55,7 +55,9 @@ impl Loader {
         refuse_forked()?;
         py.detach(|| {
             let host = Host::shared(&run)?;
-            let opening = feedmill_client::Loader::open(job, run.over(Options { table, ..host.options() })?);
+            // It prepares nothing until `go` has named its start.
+            let idle = Options { table, end_epoch: Some(0), ..host.options() };
+            let opening = feedmill_client::Loader::open(job, run.over(idle)?);
             let client = host.threads.wait(opening, || Ok(()))?.map_err(raise)?;
             let open = ReentrantMutex::new(RefCell::new(Some(Open { client, host })));
             Ok(Self { open: ParentOnly::new(open), closed: AtomicBool::new(false) })

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use feedmill_client::{Dataset, Form, Job, LastBatch, OnError, Options, Position, Prefetch, Sampling};
+use feedmill_client::{Dataset, Form, Job, LastBatch, OnError, Options, Prefetch, Sampling};
 use feedmill_proto::v1::RowList;
 use pyo3::prelude::*;
 
@@ -97,8 +97,6 @@ pub(crate) struct RunSettings {
     pub security: Vec<String>,
     /// The trainer's, as CUDA counts them.
     pub gpu: usize,
-    epoch: u64,
-    end_epoch: Option<u64>,
     manifest_digest: Option<String>,
     compact: bool,
     recycles: bool,
@@ -123,8 +121,6 @@ impl RunSettings {
             bytes: usize::MAX,
         });
         Ok(Options {
-            start: Position { epoch: self.epoch, offset: 0 },
-            end_epoch: self.end_epoch,
             manifest_digest: self.manifest_digest,
             form: if self.compact { Form::Compact } else { Form::Declared },
             allocator: self

@@ -5,7 +5,12 @@ from typing import Any
 from .._errors import JobError
 from .host import Delivery
 
-__all__ = ["Delivery", "delivery_for"]
+__all__ = ["Delivery", "delivery_for", "framework_for"]
+
+
+def framework_for(framework: str | None, device: Any) -> str:
+    """A device alone means torch."""
+    return framework or ("numpy" if device is None else "torch")
 
 
 def delivery_for(framework: str, device: Any, pins: bool) -> Delivery:

@@ -15,8 +15,8 @@ from torch.utils.data._utils.pin_memory import pin_memory as pinned
 
 from .. import _accelerate, _samplers
 from .._agreement import LOOK_SECONDS, Agreement
-from .._errors import BadSampleError, JobError
-from .._feeds import PLAIN_JOB, Feed, Feeds, Route, check_least, given_ahead
+from .._errors import BadSampleError
+from .._feeds import PLAIN_JOB, Feed, Feeds, Route, check_least, check_on_error, given_ahead
 from .._loops import Batches, Epochs, Failed, Loop, Place
 from .._pipeline import Pipeline
 from .._ranks import ALONE
@@ -88,8 +88,8 @@ class DataLoader(torch.utils.data.DataLoader):
     ) -> None:
         check_least(0, seed=seed, error_budget=error_budget)
         check_least(1, prefetch=prefetch)
-        if on_error not in (None, "fail", "skip"):
-            raise JobError(f'on_error is {on_error!r}; give "fail" or "skip"')
+        if on_error is not None:
+            check_on_error(on_error)
         self._recipe = Recipe(dataset, pipeline)
         batching = batch_size, shuffle, sampler, batch_sampler, num_workers, collate_fn, pin_memory, drop_last
         workers = timeout, worker_init_fn, multiprocessing_context, generator

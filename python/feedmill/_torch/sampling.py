@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import BatchSampler, DistributedSampler
 
-from .. import _ranks, _samplers, _seeds
+from .. import _samplers, _seeds
 from .._agreement import LOOK_SECONDS, Agreement
 from .._errors import CheckpointError
 from .._feeds import SUBSTITUTES
 from .._loops import Place
-from .._ranks import ALONE
+from .._ranks import ALONE, process_number
 from .recipe import Recipe
 
 _KIND, _VERSION = "DataLoader", 1
@@ -145,7 +145,7 @@ class Sampling:
             **(place.notes if place.position else {"generators": self._generator_states()}),
         }
         is_own = self.share == ALONE or state.get("generators")
-        return state | {"process": _process()} if is_own else state
+        return state | {"process": process_number()} if is_own else state
 
     def restore(self, state: Mapping[str, Any], recipe: Recipe) -> Place:
         if state.get("kind") != _KIND:
@@ -153,10 +153,10 @@ class Sampling:
         if state["version"] != _VERSION:
             raise CheckpointError(f"the state has version {state['version']}; upgrade Feedmill")
         notes = {name: state[name] for name in _NOTES if name in state}
-        if state["position"]:
-            self._check_within_epoch(state, recipe)
         # A framework may give all ranks the first one's state. What a rank draws by itself then stays its own.
-        is_own = state.get("process", _process()) == _process()
+        is_own = state.get("process") in (None, process_number())
+        if state["position"]:
+            self._check_within_epoch(state, recipe, is_own)
         pairs = zip(self._generators(), notes.get("generators", ()), strict=False)
         if not is_own and any(own.initial_seed() != _initial_seed(own, stored) for own, stored in pairs):
             del notes["generators"]
@@ -170,8 +170,8 @@ class Sampling:
         self.forget_loops()
         return Place(state["epoch"], state["position"], notes if state["position"] else {})
 
-    def _check_within_epoch(self, state: Mapping[str, Any], recipe: Recipe) -> None:
-        if state["dataset"] != recipe.table.digest.hex() and state.get("process", _process()) == _process():
+    def _check_within_epoch(self, state: Mapping[str, Any], recipe: Recipe, is_own: bool) -> None:
+        if state["dataset"] != recipe.table.digest.hex() and is_own:
             raise CheckpointError(
                 "the dataset's files or labels have changed since the checkpoint; restore them, or start a new epoch"
             )
@@ -187,11 +187,6 @@ class Sampling:
                 f"the state was taken on {state['world_size']} ranks after {state['position']} samples, where this "
                 f"sampler cannot go on with {world_size}; use the same number, or a state from an epoch's end"
             )
-
-
-def _process() -> int:
-    group = _ranks.process_group()
-    return int(group.get_rank()) if group else 0
 
 
 def _decoded(state: str) -> Any:
