@@ -31,6 +31,7 @@ def test_chart_installs_the_programs_version():
     [
         ({"workers": {"replicas": 3}}, "workers"),
         ({"worker": {"preset": "intel"}}, "preset"),
+        ({"worker": {"podLabels": {"app.kubernetes.io/name": "mine"}}}, "chart sets app.kubernetes.io/name"),
         ({"data": {"volumes": [{"mountPath": "/data"}]}}, "claim"),
         ({"data": {"urls": ["s3://bucket/a,b"]}}, "urls"),
         ({"redis": {"url": "redis://:secret@redis:6379"}}, "url"),
@@ -60,6 +61,16 @@ def test_variables_stay_as_they_were_written():
     env = {"FEEDMILL_GPU_MEMORY": 4_000_000_000, "FEEDMILL_REQUIRE_GPU": False, "TEXT": 'a: "$(B)"\n'}
     given = variables(render(worker={"env": env}), "worker")
     assert [given[name] for name in env] == ["4000000000", "false", 'a: "$$(B)"\n']
+
+
+def test_pod_labels_reach_the_servers_pods_and_leave_selectors_alone():
+    labels = {"azure.workload.identity/use": "true"}
+    plain = render()
+    labelled = render(coordinator={"podLabels": labels}, worker={"podLabels": labels})
+    for role in ["coordinator", "worker"]:
+        before, after = (objects["Deployment", f"feedmill-{role}"]["spec"] for objects in (plain, labelled))
+        assert after["template"]["metadata"]["labels"] == before["template"]["metadata"]["labels"] | labels
+        assert after["selector"] == before["selector"]
 
 
 def test_ipv6_addresses_have_brackets():

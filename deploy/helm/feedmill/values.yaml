@@ -46,6 +46,7 @@ coordinator:
     requests: {cpu: 500m, memory: 1Gi}
   # More variables, such as FEEDMILL_MAX_RANKS: 8192.
   env: {}
+  podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []
@@ -60,6 +61,7 @@ worker:
   resources: {}
   # More variables, such as FEEDMILL_OUTPUT_MEMORY: 2GiB.
   env: {}
+  podLabels: {}
   podAnnotations: {}
   nodeSelector: {}
   tolerations: []

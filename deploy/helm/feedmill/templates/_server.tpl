@@ -42,7 +42,14 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "feedmill.labels" $self | nindent 8 }}
+        {{- $labels := include "feedmill.labels" $self | fromYaml }}
+        {{- range $name, $value := .values.podLabels }}
+        {{- if hasKey $labels $name }}
+        {{- fail (printf "%s.podLabels: the chart sets %s itself; use another name" (last $self) $name) }}
+        {{- end }}
+        {{- $_ := set $labels $name $value }}
+        {{- end }}
+        {{- toYaml $labels | nindent 8 }}
       annotations:
         {{- $digest := dict "checksum/client" (include (print $root.Template.BasePath "/client.yaml") $root | sha256sum) }}
         {{- merge $digest .values.podAnnotations | toYaml | nindent 8 }}
