@@ -12,6 +12,7 @@ import argparse
 import json
 import os
 import resource
+import secrets
 import shutil
 import signal
 import subprocess
@@ -213,6 +214,8 @@ def main() -> None:
             stack.enter_context(tempfile.TemporaryDirectory(dir=args.scratch or default_scratch()))
         ).resolve()
         os.environ["XDG_STATE_HOME"] = str(scratch)
+        os.environ.pop("FEEDMILL_TOKEN_FILE", None)
+        os.environ["FEEDMILL_TOKEN"] = secrets.token_hex(32)
         rig = stack.enter_context(Rig(args, scratch, deadline=started + args.budget))
         matrix = Matrix(args, rig, write_pipelines(scratch, args.dali_file))
         results["dali_sweep"] = matrix.sweep

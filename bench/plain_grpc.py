@@ -2,6 +2,7 @@
 
 import itertools
 import multiprocessing
+import os
 from contextlib import ExitStack
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,6 +26,11 @@ def relay_compact(trial: Trial) -> Result:
     return consume(trial, relayed(trial, compact=True))
 
 
+def authorization() -> list[tuple[str, str]]:
+    """With the token that matrix.py gives its servers."""
+    return [("authorization", f"Bearer {os.environ['FEEDMILL_TOKEN']}")]
+
+
 def relayed(trial: Trial, rank: int = 0, compact: bool = False) -> Batches:
     """Each batch overwrites the one before."""
     # Once glibc has freed so large a block, it keeps the messages' memory, and does not fault it in anew.
@@ -39,7 +45,8 @@ def relayed(trial: Trial, rank: int = 0, compact: bool = False) -> Batches:
         job |= {"rank": rank, "world_size": trial.row.ranks}
         pipeline = Path(trial.pipeline).read_bytes()
         tensors: dict[str, Any] = {}
-        for response in call(Request(stored_pipeline=pipeline, job=job, epochs=1 << 20, compact=compact)):
+        request = Request(stored_pipeline=pipeline, job=job, epochs=1 << 20, compact=compact)
+        for response in call(request, metadata=authorization()):
             if response.HasField("batch"):
                 for each in response.batch.tensors:
                     if each.name not in tensors or tensors[each.name].shape != tuple(each.shape):
@@ -95,7 +102,7 @@ def reflected_messages(channel: Any, service: str) -> dict[str, Any]:
 
     def fetch(number: int, name: str) -> None:
         """The request's field 3 names a file, and 4 a symbol. The answer's field 4 lists descriptors."""
-        (answer,) = ask(iter([bytes([number << 3 | 2, len(name)]) + name.encode()]))
+        (answer,) = ask(iter([bytes([number << 3 | 2, len(name)]) + name.encode()]), metadata=authorization())
         file = descriptor_pb2.FileDescriptorProto.FromString(field(field(answer, 4)[0], 1)[0])
         files[file.name] = file
         for dependency in file.dependency:

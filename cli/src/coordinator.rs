@@ -5,11 +5,10 @@ use std::{fs, net::SocketAddr, path::PathBuf};
 use anyhow::Context;
 use feedmill_coordinator::{Config, DEFAULT_MAX_RANKS, DEFAULT_MAX_RELAYS, RedisSettings, Store};
 use feedmill_dataset::{Access, ManifestStore};
-use feedmill_proto::v1::coordinator_server::SERVICE_NAME;
+use feedmill_proto::{folders::user_folder, v1::coordinator_server::SERVICE_NAME};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    folders::user_folder,
     security::secret,
     server::{ServerArgs, announce},
 };

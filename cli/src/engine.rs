@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use feedmill_dataset::{Access, Reader};
 use feedmill_engine::{Engine, EngineError, EngineOptions, JpegDecoder};
+use feedmill_proto::folders::user_folder;
 use feedmill_worker::{DEFAULT_BATCH_CACHE, DEFAULT_OUTPUT_MEMORY, Memory};
 
-use crate::{devices::why_no_gpu, folders::user_folder, terminal};
+use crate::{devices::why_no_gpu, terminal};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Engine")]

@@ -12,7 +12,6 @@ mod devices;
 mod doctor;
 mod embedded;
 mod engine;
-mod folders;
 mod index;
 mod inspect;
 mod job;

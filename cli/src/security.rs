@@ -15,7 +15,7 @@ pub(crate) struct SecurityArgs {
     /// The cluster's secret. Other users can see a command line, so prefer the variable or a file
     #[arg(long, env = "FEEDMILL_TOKEN", hide_env_values = true, allow_hyphen_values = true)]
     token: Option<String>,
-    /// A file that holds the token
+    /// A file that holds the token [default: on loopback, ~/.config/feedmill/token, which servers make]
     #[arg(long, env = "FEEDMILL_TOKEN_FILE", value_name = "FILE", conflicts_with = "token")]
     token_file: Option<PathBuf>,
     /// Use TLS. Any other --tls flag, or an https:// coordinator, implies it

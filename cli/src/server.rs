@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use clap::builder::BoolishValueParser;
 use feedmill_client::{Coordinators, Security};
 use feedmill_dataset::Access;
 use feedmill_proto::{monitor::Monitor, transport::Listener};
@@ -28,6 +29,9 @@ pub(crate) struct ServerArgs {
     drain_period: u32,
     #[command(flatten)]
     security: SecurityArgs,
+    /// Make no token, so that every user of this machine can read the data and join as a worker
+    #[arg(long, env = "FEEDMILL_NO_TOKEN", value_parser = BoolishValueParser::new(), help_heading = "Security")]
+    no_token: bool,
     /// Mutual TLS: admit only callers with a certificate that this authority has signed, as PEM
     #[arg(long, env = "FEEDMILL_TLS_CLIENT_CA", value_name = "FILE", help_heading = "Security")]
     tls_client_ca: Option<PathBuf>,
@@ -49,6 +53,7 @@ impl ServerArgs {
         coordinators: Option<&Coordinators>,
     ) -> anyhow::Result<Security> {
         let security = self.security.read(coordinators, self.tls_client_ca.as_deref())?;
+        let security = if self.no_token { security.admitting_all() } else { security };
         security.check_server(listen)?;
         Ok(security)
     }

@@ -16,21 +16,25 @@ use tokio::{
     io::{AsyncRead, AsyncWrite, ReadBuf},
     net::TcpStream,
 };
-use tower::util::MapResponse;
+use tower::{BoxError, Service, ServiceExt};
+
+use crate::security::Pass;
 
 const TURN_BYTES: usize = 256 << 10;
 
-type Connector = MapResponse<HttpConnector, fn(TokioIo<TcpStream>) -> TokioIo<Socket>>;
-
-pub(crate) fn connector() -> Connector {
+/// Connections for calls that carry `pass`.
+pub(crate) fn connector(
+    pass: Pass,
+) -> impl Service<http::Uri, Response = TokioIo<Socket>, Error = BoxError, Future: Send> {
     let mut tcp = HttpConnector::new();
     tcp.set_nodelay(true);
     // tonic adds TLS on top.
     tcp.enforce_http(false);
-    MapResponse::new(tcp, |stream| {
-        let stream = stream.into_inner();
+    tcp.map_result(move |stream: Result<TokioIo<TcpStream>, _>| {
+        let stream = stream?.into_inner();
+        pass.check_connection(&stream)?;
         stop_pacing_on_loopback(&stream, stream.peer_addr());
-        TokioIo::new(Socket { stream, read_this_turn: 0 })
+        Ok::<_, BoxError>(TokioIo::new(Socket { stream, read_this_turn: 0 }))
     })
 }
 

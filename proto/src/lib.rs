@@ -2,11 +2,14 @@
 
 mod connector;
 pub mod coordinators;
+pub mod folders;
 pub mod frames;
 pub mod monitor;
+mod port_owner;
 pub mod security;
 pub mod trace;
 pub mod transport;
+pub mod user_token;
 
 /// The messages and services of the `feedmill.v1` package.
 #[allow(clippy::large_enum_variant)]

@@ -8,26 +8,38 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
+use rustix::process::geteuid;
 use subtle::ConstantTimeEq;
+use tokio::net::TcpStream;
 use tonic::{
     Request, Status,
-    metadata::{AsciiMetadataValue, MetadataMap},
+    metadata::AsciiMetadataValue,
     service::Interceptor,
     transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig},
 };
 
-use crate::transport::{Address, root_cause};
+use crate::{
+    port_owner::is_another_users,
+    transport::{Address, root_cause},
+    user_token,
+};
 
 const HEADER: &str = "authorization";
-const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=4096;
+pub(crate) const TOKEN_LENGTHS: std::ops::RangeInclusive<usize> = 16..=4096;
+const REFUSAL: &str = "this server needs a token, and the call has none or another";
+const ELSEWHERE: &str = "set XDG_CONFIG_HOME to a folder of your own, or give --token-file";
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What the servers and clients of one cluster share. The default has no token and no TLS, so it suits loopback.
+/// What the servers and clients of one cluster share.
+///
+/// The default suits one user's cluster on loopback: no TLS, and the [user's own token](user_token).
 #[derive(Clone, Default)]
 pub struct Security {
     bearer: Option<AsciiMetadataValue>,
     tls: Option<Arc<Tls>>,
     trusted_network: bool,
+    admits_all: bool,
 }
 
 /// PEM files.
@@ -46,6 +58,7 @@ pub struct TlsFiles {
 struct Tls {
     client: ClientTlsConfig,
     server: Option<ServerTlsConfig>,
+    is_mutual: bool,
 }
 
 /// No message holds a secret.
@@ -57,6 +70,14 @@ pub enum SecurityError {
         TOKEN_LENGTHS.end()
     )]
     Token,
+    #[error("there is no home folder to keep this user's token in; {ELSEWHERE}")]
+    NoHome,
+    #[error("cannot keep this user's token in {0}: {1}; {ELSEWHERE}")]
+    KeepToken(PathBuf, io::Error),
+    #[error("{0} {1}; remove it, so that a server makes a new token there, or {ELSEWHERE}")]
+    UnfitToken(PathBuf, &'static str),
+    #[error("--no-token admits every caller, but a token is given too; leave one of them out")]
+    TokenAndNone,
     #[error("cannot read {0}: {1}")]
     Read(PathBuf, io::Error),
     #[error("{0} holds no certificate; give a PEM file")]
@@ -77,20 +98,17 @@ pub enum SecurityError {
 impl Security {
     /// A new random token, so that only the holders of this value and its clones are admitted.
     pub fn private() -> io::Result<Self> {
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).map_err(io::Error::other)?;
-        Self::default().with_token(&blake3::Hash::from(secret).to_hex()).map_err(io::Error::other)
+        Self::default().with_token(&user_token::random()?).map_err(io::Error::other)
     }
 
     /// Space around the token, as an editor or `echo` leaves it, does not count.
     pub fn with_token(self, token: &str) -> Result<Self, SecurityError> {
-        let token = token.trim();
-        if !TOKEN_LENGTHS.contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(SecurityError::Token);
-        }
-        let mut bearer = AsciiMetadataValue::try_from(format!("Bearer {token}")).expect("it is ASCII");
-        bearer.set_sensitive(true);
-        Ok(Self { bearer: Some(bearer), ..self })
+        Ok(Self { bearer: Some(bearer(token.trim())?), ..self })
+    }
+
+    /// Makes a server on loopback admit every user of the machine.
+    pub fn admitting_all(self) -> Self {
+        Self { admits_all: true, ..self }
     }
 
     /// Makes every connection use TLS.
@@ -115,7 +133,8 @@ impl Security {
         }
         // Mistakes show now, and not at the first call.
         Endpoint::from_static("https://localhost").tls_config(client.clone()).map_err(unusable)?;
-        Ok(Self { tls: Some(Arc::new(Tls { client, server })), ..self })
+        let is_mutual = files.client_authority.is_some();
+        Ok(Self { tls: Some(Arc::new(Tls { client, server, is_mutual })), ..self })
     }
 
     /// Allows a server beyond loopback to go without a token, and a token to travel there without TLS.
@@ -123,14 +142,24 @@ impl Security {
         Self { trusted_network: true, ..self }
     }
 
-    /// Fails if a server with these settings may not listen on `address`.
+    /// Fails if a server with these settings may not listen on `address`. If it will demand the user's token, that
+    /// exists afterwards.
     pub fn check_server(&self, address: SocketAddr) -> Result<(), SecurityError> {
         self.server()?;
-        match (&self.bearer, &self.tls) {
-            _ if self.trusted_network || address.ip().to_canonical().is_loopback() => Ok(()),
-            (None, _) => Err(SecurityError::NoToken(address)),
-            (_, None) => Err(SecurityError::ClearText(address)),
-            _ => Ok(()),
+        self.gate(address).map(drop)
+    }
+
+    pub(crate) fn gate(&self, address: SocketAddr) -> Result<Gate, SecurityError> {
+        let is_loopback = address.ip().to_canonical().is_loopback();
+        let is_exposed = !is_loopback && !self.trusted_network;
+        let demands_certificates = self.tls.as_ref().is_some_and(|tls| tls.is_mutual);
+        match &self.bearer {
+            Some(_) if self.admits_all => Err(SecurityError::TokenAndNone),
+            Some(_) if is_exposed && self.tls.is_none() => Err(SecurityError::ClearText(address)),
+            Some(bearer) => Ok(Gate::Token { bearer: bearer.clone(), refusal: REFUSAL.into() }),
+            None if is_exposed => Err(SecurityError::NoToken(address)),
+            None if !is_loopback || self.admits_all || demands_certificates => Ok(Gate::Open),
+            None => Gate::of_user(),
         }
     }
 
@@ -143,18 +172,10 @@ impl Security {
         Server::builder().tls_config(tls.server.clone().ok_or(SecurityError::NoIdentity)?).map_err(unusable)
     }
 
-    pub(crate) fn admit(&self, metadata: &MetadataMap) -> Result<(), Status> {
-        let Some(bearer) = &self.bearer else { return Ok(()) };
-        match metadata.get(HEADER) {
-            Some(given) if given.as_bytes().ct_eq(bearer.as_bytes()).into() => Ok(()),
-            _ => Err(Status::unauthenticated("this server needs a token, and the call has none or another")),
-        }
-    }
-
     /// The way to `address`. If it is not safe, the pass refuses every call, and nothing is sent.
     pub(crate) fn reach(&self, address: &Address) -> (Endpoint, Pass) {
         let endpoint = |scheme| Endpoint::from_shared(format!("{scheme}://{address}")).expect("it is a URL");
-        let is_exposed = self.bearer.is_some() && !self.trusted_network && !address.is_loopback();
+        let is_exposed = self.bearer.is_some() && !self.trusted_network && address.on_loopback().is_empty();
         let safe = match &self.tls {
             Some(tls) => {
                 endpoint("https").tls_config(tls.client.clone()).map_err(|error| unusable(error).to_string())
@@ -168,9 +189,18 @@ impl Security {
             None => Ok(endpoint("http")),
         };
         match safe {
-            Ok(endpoint) => (endpoint, Pass(Ok(self.bearer.clone()))),
-            Err(cause) => (endpoint("http"), Pass(Err(Status::failed_precondition(cause)))),
+            Ok(endpoint) => (endpoint, Pass(self.proof_for(address))),
+            Err(cause) => (endpoint("http"), Pass(Proof::Unsafe(Status::failed_precondition(cause)))),
         }
+    }
+
+    fn proof_for(&self, address: &Address) -> Proof {
+        let sockets = address.on_loopback();
+        if self.bearer.is_some() || sockets.is_empty() || sockets.iter().any(|&to| is_another_users(to, None))
+        {
+            return Proof::Given(self.bearer.clone());
+        }
+        Proof::Users(Arc::new(Mutex::new(users_bearer())))
     }
 }
 
@@ -178,6 +208,16 @@ impl fmt::Debug for Security {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Security(token: {}, TLS: {})", self.bearer.is_some(), self.tls.is_some())
     }
+}
+
+/// The value of the header that carries `token`.
+pub(crate) fn bearer(token: &str) -> Result<AsciiMetadataValue, SecurityError> {
+    if !TOKEN_LENGTHS.contains(&token.len()) || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return Err(SecurityError::Token);
+    }
+    let mut bearer = AsciiMetadataValue::try_from(format!("Bearer {token}")).expect("it is ASCII");
+    bearer.set_sensitive(true);
+    Ok(bearer)
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, SecurityError> {
@@ -196,28 +236,110 @@ fn unusable(error: tonic::transport::Error) -> SecurityError {
     SecurityError::Tls(root_cause(&error))
 }
 
+/// Checks the token of each incoming call.
+#[derive(Clone)]
+pub(crate) enum Gate {
+    Open,
+    Token { bearer: AsciiMetadataValue, refusal: Arc<str> },
+}
+
+impl Gate {
+    fn of_user() -> Result<Self, SecurityError> {
+        let path = user_token::path().ok_or(SecurityError::NoHome)?;
+        let refusal = format!(
+            "{REFUSAL}: it serves the user with id {}, and took its token from {} when it started; give that token \
+             (--token-file), start a cluster of your own on another port, or have this one started with --no-token",
+            geteuid().as_raw(),
+            path.display(),
+        );
+        Ok(Self::Token { bearer: bearer(&user_token::read_or_make(&path)?)?, refusal: refusal.into() })
+    }
+}
+
+impl Interceptor for Gate {
+    fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
+        let Self::Token { bearer, refusal } = self else { return Ok(request) };
+        match request.metadata().get(HEADER) {
+            Some(given) if given.as_bytes().ct_eq(bearer.as_bytes()).into() => Ok(request),
+            _ => Err(Status::unauthenticated(&**refusal)),
+        }
+    }
+}
+
 /// Adds the token to each outgoing call.
 #[derive(Clone)]
-pub struct Pass(Result<Option<AsciiMetadataValue>, Status>);
+pub struct Pass(Proof);
+
+#[derive(Clone)]
+enum Proof {
+    Given(Option<AsciiMetadataValue>),
+    /// The user's token, as it was at the last connection.
+    Users(Arc<Mutex<Option<AsciiMetadataValue>>>),
+    Unsafe(Status),
+}
+
+impl Pass {
+    /// Calls get their token before their connection is made, and a server may have started in between. If this
+    /// fails, they are not sent, and are tried again as after any broken connection.
+    pub(crate) fn check_connection(&self, stream: &TcpStream) -> io::Result<()> {
+        let Proof::Users(known) = &self.0 else { return Ok(()) };
+        let server = stream.peer_addr()?;
+        if !server.ip().to_canonical().is_loopback() || is_another_users(server, Some(stream.local_addr()?)) {
+            return Err(io::Error::other(format!("{server} is not a server of this user")));
+        }
+        let latest = users_bearer();
+        match std::mem::replace(&mut *known.lock(), latest.clone()) == latest {
+            true => Ok(()),
+            false => Err(io::Error::other("this user's token has just been made")),
+        }
+    }
+}
 
 impl Interceptor for Pass {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(bearer) = self.0.clone()? {
+        let bearer = match &self.0 {
+            Proof::Given(bearer) => bearer.clone(),
+            Proof::Users(bearer) => bearer.lock().clone(),
+            Proof::Unsafe(status) => return Err(status.clone()),
+        };
+        if let Some(bearer) = bearer {
             request.metadata_mut().insert(HEADER, bearer);
         }
         Ok(request)
     }
 }
 
+fn users_bearer() -> Option<AsciiMetadataValue> {
+    bearer(&user_token::read()?).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn proof(security: &Security, address: &str) -> Proof {
+        security.reach(&address.parse().unwrap()).1.0
+    }
+
+    #[test]
+    fn the_users_token_never_leaves_loopback() {
+        let with_tls = Security {
+            tls: Some(Arc::new(Tls { client: ClientTlsConfig::new(), server: None, is_mutual: false })),
+            ..Security::default()
+        };
+        for security in [Security::default(), Security::default().on_trusted_network(), with_tls] {
+            for address in ["192.0.2.7:1", "localhost.example:1", "0.0.0.0:1"] {
+                assert!(matches!(proof(&security, address), Proof::Given(None)), "{address}");
+            }
+            assert!(matches!(proof(&security, "localhost:1"), Proof::Users(_)));
+        }
+    }
 
     #[test]
     fn a_token_travels_in_clear_text_only_on_loopback_or_a_trusted_network() {
         let security = Security::private().unwrap();
         let may_call =
-            |security: &Security, address: &str| security.reach(&address.parse().unwrap()).1.0.is_ok();
+            |security: &Security, address: &str| !matches!(proof(security, address), Proof::Unsafe(_));
         for address in ["127.0.0.9:1", "[::1]:1", "localhost:1"] {
             assert!(may_call(&security, address), "{address}");
         }

@@ -3,14 +3,14 @@
 use std::{
     error::Error,
     fmt, io, iter,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     str::FromStr,
     time::Duration,
 };
 
 use tokio::net::TcpListener;
 use tonic::{
-    ConnectError, Request, Status,
+    ConnectError, Status,
     service::{InterceptorLayer, Routes, interceptor::InterceptedService},
     transport::{Channel, server::TcpIncoming},
 };
@@ -90,9 +90,14 @@ impl Address {
         self.0.scheme_str() == Some("https")
     }
 
-    pub(crate) fn is_loopback(&self) -> bool {
-        let host = self.0.host().unwrap_or_default().trim_matches(['[', ']']);
-        host.parse().map_or(host == "localhost", |ip: IpAddr| ip.to_canonical().is_loopback())
+    /// The sockets on loopback that this stands for. Another host has none.
+    pub(crate) fn on_loopback(&self) -> Vec<SocketAddr> {
+        let hosts = match self.0.host().unwrap_or_default().trim_matches(['[', ']']) {
+            "localhost" => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+            host => Vec::from_iter(host.parse().ok().filter(|ip: &IpAddr| ip.to_canonical().is_loopback())),
+        };
+        let port = self.0.port_u16().unwrap_or(if self.is_https() { 443 } else { 80 });
+        hosts.into_iter().map(|host| SocketAddr::new(host, port)).collect()
     }
 
     /// Needs a Tokio runtime.
@@ -110,7 +115,7 @@ impl Address {
             .http2_keep_alive_interval(interval)
             .keep_alive_timeout(timeout)
             .http2_max_concurrent_reset_streams(CANCELLED_STREAMS)
-            .connect_with_connector_lazy(connector());
+            .connect_with_connector_lazy(connector(pass.clone()));
         InterceptedService::new(channel, pass)
     }
 
@@ -166,7 +171,7 @@ impl Listener {
         monitor: &Monitor,
         security: Security,
     ) -> Result<(), ServeError> {
-        security.check_server(self.address)?;
+        let (server, gate) = (security.server()?, security.gate(self.address)?);
         const BUILT_IN: &str = "the descriptors were made by the build";
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -177,8 +182,6 @@ impl Listener {
             .add_service(monitor.health())
             .add_service(reflection().build_v1().expect(BUILT_IN))
             .add_service(reflection().build_v1alpha().expect(BUILT_IN));
-        let server = security.server()?;
-        let admit = move |request: Request<()>| security.admit(request.metadata()).map(|()| request);
         server
             .max_frame_size(FRAME_BYTES)
             .initial_stream_window_size(STREAM_WINDOW)
@@ -186,7 +189,7 @@ impl Listener {
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
             .http2_max_pending_accept_reset_streams(Some(CANCELLED_STREAMS))
-            .layer(InterceptorLayer::new(admit))
+            .layer(InterceptorLayer::new(gate))
             .add_routes(routes)
             .serve_with_incoming_shutdown(self.incoming(), std::future::pending())
             .await

@@ -11,7 +11,8 @@ class Security:
     """The token and TLS settings. Each that is left out comes from its `FEEDMILL_*` variable.
 
     Args:
-        token, token_file: The cluster's secret, or a file that holds it.
+        token, token_file: The cluster's secret, or a file that holds it. Without either, this user's own
+            servers on this machine get the token that they have made.
         tls: Use TLS. Any other `tls_` setting, or an https:// coordinator, implies it.
         tls_ca: Who signs the servers' certificates. By default, the system's authorities.
         tls_cert, tls_key: This client's certificate and key, for mutual TLS.

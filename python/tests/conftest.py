@@ -48,6 +48,7 @@ def photos():
 def servers(data, tmp_path, monkeypatch):
     """A coordinator in another process, to which a test can add a worker."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     with ExitStack() as stack:
 
         def start(*args):

@@ -24,7 +24,7 @@ async fn the_coordinator_and_a_worker_called_directly_refuse_what_is_outside_the
     let (root, outside) = (data.path().join("class_0"), data.path().join("class_2"));
     symlink(&outside, root.join("link")).unwrap();
     let cluster = Cluster::start(&root, 1).await;
-    let mut worker = WorkerClient::new(cluster.workers[0].address.connect(&Security::default()));
+    let mut worker = WorkerClient::new(cluster.workers[0].address.connect(&security()));
 
     for folder in [outside, root.join("../class_2"), root.join("link")] {
         let error = Loader::open(job(&folder, 2), cluster.options()).await.err().unwrap();

@@ -23,3 +23,4 @@ mod storage;
 mod support;
 mod tables;
 mod telemetry;
+mod user_token;

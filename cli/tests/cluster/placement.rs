@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use feedmill_client::{Images, Loader, Options, Security, Transformer};
+use feedmill_client::{Images, Loader, Options, Transformer};
 use feedmill_pipeline::abilities;
 use feedmill_proto::v1::{Heartbeat, ListWorkersRequest};
 use tokio_stream::StreamExt;
@@ -13,7 +13,7 @@ use crate::support::*;
 async fn clients_say_which_operator_the_only_worker_lacks_and_go_on_when_an_able_one_joins() {
     let data = dataset(4);
     let mut cluster = Cluster::start(data.path(), 0).await;
-    let mut coordinator = cluster.coordinator.address.coordinator(&Security::default());
+    let mut coordinator = cluster.coordinator.address.coordinator(&security());
 
     let mut older = abilities();
     older.operators.retain(|operator| operator != "flip");

@@ -8,7 +8,8 @@ use feedmill_proto::v1::{
     prepare_response, relay_response::Part, worker_client::WorkerClient,
 };
 use tonic::{
-    Streaming,
+    Request, Streaming,
+    service::{Interceptor, interceptor::InterceptedService},
     transport::{Channel, Endpoint},
 };
 use tonic_health::pb::{
@@ -40,8 +41,13 @@ pub async fn next_batch(responses: &mut Streaming<RelayResponse>) -> (BatchHeade
     }
 }
 
-pub async fn plain(address: &Address) -> Channel {
-    Endpoint::new(format!("http://{address}")).unwrap().connect().await.unwrap()
+/// Its calls carry the token as `docs/grpc.md` says.
+pub async fn plain(address: &Address) -> InterceptedService<Channel, impl Interceptor + Clone + use<>> {
+    let channel = Endpoint::new(format!("http://{address}")).unwrap().connect().await.unwrap();
+    InterceptedService::new(channel, |mut request: Request<()>| {
+        request.metadata_mut().insert("authorization", format!("Bearer {}", token()).parse().unwrap());
+        Ok(request)
+    })
 }
 
 #[tokio::test]

@@ -137,7 +137,7 @@ async fn a_url_outside_the_data_roots_is_refused_by_both_servers_without_a_reque
     let data = dataset(6);
     let (web, other) = (Web::start(data.path()).await, Web::start(data.path()).await);
     let cluster = Cluster::start(Path::new(&format!("{}/class_0", web.url)), 1).await;
-    let mut worker = WorkerClient::new(cluster.workers[0].address.connect(&Security::default()));
+    let mut worker = WorkerClient::new(cluster.workers[0].address.connect(&security()));
     let mut prepare = async |url: &str| {
         let mut order = order(&file(data.path(), 0, 6));
         order.rows[0].sample.as_mut().unwrap().location = url.to_owned().into();

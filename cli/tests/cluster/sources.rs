@@ -29,7 +29,11 @@ async fn every_source_on_disk_and_on_s3_gives_the_same_tensors() {
         (coordinator.address.to_string(), format!("--disk-cache={}", cache.path().display()));
     // So little memory that a batch is fetched in several runs.
     let _worker = start(&["worker", "--coordinator", &address, &cache_flag, "--output-memory=128KiB"]);
-    let options = |server: &Server| Options { timeout: PATIENCE, ..Options::new(server.address.clone()) };
+    let options = |server: &Server| Options {
+        timeout: PATIENCE,
+        security: security(),
+        ..Options::new(server.address.clone())
+    };
     let job_at = |location: String| Job {
         dataset: Some(Dataset { location, ..Dataset::default() }),
         sampling: Some(Sampling { shuffle: Some(false), ..Sampling::default() }),

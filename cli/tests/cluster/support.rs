@@ -13,7 +13,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use feedmill_client::{Batch, Coordinators, Dataset, Job, Loader, Options};
+use feedmill_client::{Batch, Coordinators, Dataset, Job, Loader, Options, Security};
+use feedmill_proto::user_token;
 use tempfile::TempDir;
 use turbojpeg::{Image, PixelFormat, Subsamp};
 
@@ -25,6 +26,9 @@ pub const ENGINE_SAMPLES: &str = r#"feedmill_worker_samples_total{source="engine
 pub const CLASSES: u64 = 3;
 pub const TRAIN: &str = include_str!("../../../examples/imagenet-train.json");
 
+/// Stands in for the user's own folder of that name, where servers keep their token.
+const CONFIG_HOME: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/config");
+
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
 }
@@ -33,11 +37,16 @@ pub fn repository() -> &'static Path {
 pub fn shared_images(name: &str) -> Option<PathBuf> {
     let folder = repository().join("../shared/images").join(name);
     if !folder.exists() {
-        // Unlike `eprintln!`, this is not captured.
-        let note = format!("SKIPPED: a test needs {}\n", folder.display());
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        skip(folder.display());
     }
     folder.canonicalize().ok()
+}
+
+/// Says that a test does not run.
+pub fn skip(lacking: impl std::fmt::Display) {
+    // Unlike `eprintln!`, this is not captured.
+    let note = format!("SKIPPED: a test needs {lacking}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
 }
 
 pub fn feedmill() -> Command {
@@ -49,7 +58,18 @@ pub fn feedmill() -> Command {
     }
     command.current_dir(repository());
     command.env("FEEDMILL_KERNEL_CACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"));
+    command.env("XDG_CONFIG_HOME", CONFIG_HOME);
     command
+}
+
+/// The token that the programs of [`feedmill`] find by themselves.
+pub fn token() -> String {
+    user_token::read_or_make(&Path::new(CONFIG_HOME).join("feedmill/token")).unwrap()
+}
+
+/// With [`token`], which this process would look for in the real home folder.
+pub fn security() -> Security {
+    Security::default().with_token(&token()).unwrap()
 }
 
 pub fn stderr(output: &Output) -> String {
@@ -85,7 +105,7 @@ pub async fn until(what: &str, mut is_true: impl AsyncFnMut() -> bool) {
 /// Prefetches little, so that most of an epoch is still to be done when a fault strikes.
 pub fn options(coordinators: impl ToString) -> Options {
     let coordinators: Coordinators = coordinators.to_string().parse().unwrap();
-    let mut options = Options { timeout: PATIENCE, ..Options::new(coordinators) };
+    let mut options = Options { timeout: PATIENCE, security: security(), ..Options::new(coordinators) };
     options.prefetch.samples = 24;
     options
 }

@@ -10,12 +10,12 @@ use std::{
     thread,
 };
 
-use feedmill_client::{Address, Security};
+use feedmill_client::Address;
 use feedmill_proto::v1::{ListWorkersRequest, WorkerStatus};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{PATIENCE, feedmill, until};
+use super::{PATIENCE, feedmill, security, until};
 
 /// Killed when dropped.
 pub struct Server {
@@ -96,7 +96,7 @@ impl Server {
 
     /// Those that this coordinator knows.
     pub async fn workers(&self) -> Vec<WorkerStatus> {
-        let mut client = self.address.coordinator(&Security::default());
+        let mut client = self.address.coordinator(&security());
         client.list_workers(ListWorkersRequest {}).await.unwrap().into_inner().workers
     }
 
