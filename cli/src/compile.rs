@@ -1,14 +1,11 @@
 //! `feedmill compile`: fills the kernel cache.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::ensure;
 use feedmill_engine::{Delivery, KernelCounts};
 
-use crate::{engine::EngineArgs, job::read_plan};
+use crate::{engine::EngineArgs, job::read_plan, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -34,5 +31,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     }
     let (KernelCounts { loaded, saved, unsaved }, folder) = (engine.kernel_counts(), folder.display());
     ensure!(unsaved == 0, "{unsaved} kernels compile, but cannot be kept in {folder}");
-    Ok(writeln!(io::stdout(), "{saved} kernels compiled into {folder}, and {loaded} were there already")?)
+    output::print(format!("{saved} kernels compiled into {folder}, and {loaded} were there already"))
 }

@@ -1,15 +1,15 @@
 //! `feedmill convert`.
 
 use std::{
-    fs,
     io::{self, Write},
     path::PathBuf,
 };
 
 use anyhow::Context;
-use feedmill_pipeline::{Plan, to_binary, to_json};
+use feedmill_pipeline::{Plan, to_json};
+use feedmill_proto::printable;
 
-use crate::read_pipeline;
+use crate::{output::cannot_write, read_pipeline, write_pipeline};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,8 +35,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<()> {
     pipeline.batch_size = args.batch_size.or(pipeline.batch_size);
     pipeline.seed = args.seed.or(pipeline.seed);
     Plan::new(&pipeline).with_context(|| args.pipeline.display().to_string())?;
-    let Some(path) = args.output else { return Ok(io::stdout().write_all(to_json(&pipeline).as_bytes())?) };
-    let is_binary = path.extension().is_some_and(|extension| extension == "pb" || extension == "binpb");
-    let content = if is_binary { to_binary(&pipeline) } else { to_json(&pipeline).into_bytes() };
-    fs::write(&path, content).with_context(|| format!("cannot write {}", path.display()))
+    let Some(path) = args.output else {
+        return Ok(io::stdout().write_all(printable::lines(to_json(&pipeline)).as_bytes())?);
+    };
+    write_pipeline(&pipeline, &path).with_context(|| cannot_write(&path))
 }

@@ -8,7 +8,7 @@ use std::{io, net::Ipv4Addr};
 use feedmill_client::{Address, Options, Security};
 use feedmill_coordinator::{DEFAULT_MAX_RANKS, DEFAULT_MAX_RELAYS, Store};
 use feedmill_dataset::{Access, Reader};
-use feedmill_engine::Engine;
+use feedmill_engine::{Engine, EngineError};
 use feedmill_proto::{
     monitor::Monitor,
     transport::{Listener, ServeError},
@@ -22,6 +22,8 @@ use tokio_util::sync::CancellationToken;
 pub enum StartError {
     #[error("cannot make a token for the embedded cluster: {0}")]
     Token(io::Error),
+    #[error("the engine fails the known-answer test: {0}")]
+    Engine(EngineError),
     #[error(transparent)]
     Listen(#[from] ServeError),
 }
@@ -39,12 +41,15 @@ impl Embedded {
 
     /// `output_memory` is the worker's, in bytes.
     pub async fn start(engine: Engine, output_memory: u64) -> Result<Self, StartError> {
+        let tested = engine.clone();
+        let verdict = tokio::task::spawn_blocking(move || tested.known_answer_test()).await;
+        verdict.unwrap_or(Err(EngineError::Panicked)).map_err(StartError::Engine)?;
         let memory = Memory { output: output_memory, batch_cache: DEFAULT_BATCH_CACHE };
         Self::start_with_reader(engine, memory, Reader::new(Access::unrestricted())).await
     }
 
-    /// Like [`Self::start`], with the caches of `reader`.
-    pub async fn start_with_reader(
+    /// Like [`Self::start`], with the caches of `reader`, for an engine that has passed the known-answer test.
+    pub(crate) async fn start_with_reader(
         engine: Engine,
         memory: Memory,
         reader: Reader,

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use anyhow::Context;
 use bytesize::ByteSize;
 use feedmill_dataset::{Access, Reader};
 use feedmill_engine::{Engine, EngineError, EngineOptions, JpegDecoder};
@@ -86,13 +87,15 @@ impl EngineArgs {
     }
 }
 
-/// Opens the adapter, and says which it is.
+/// Opens the adapter, tests it, and says which it is.
 pub(crate) async fn start(options: EngineOptions) -> anyhow::Result<Engine> {
     let engine = match tokio::task::spawn_blocking(|| Engine::new(options)).await? {
         Err(error @ EngineError::NoGpu(_)) => anyhow::bail!("{error} ({})", why_no_gpu("/dev".as_ref())),
         engine => engine?,
     };
-    let adapter = engine.adapter();
+    let (adapter, tested) = (engine.adapter(), engine.clone());
+    let verdict = tokio::task::spawn_blocking(move || tested.known_answer_test()).await?;
+    verdict.with_context(|| format!("{adapter} fails the known-answer test"))?;
     if adapter.is_cpu {
         terminal::note(format_args!(
             "note: no GPU is in use, so the kernels run on the CPU through {adapter}. \

@@ -1,20 +1,20 @@
 //! `feedmill index`: lists a dataset in this process, saves the manifest, and finds the bad files.
 
 use std::{
-    fs,
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use feedmill_dataset::{Access, Dataset, Manifest, Progress, Reader};
 use feedmill_engine::Engine;
+use feedmill_proto::printable;
 use indicatif::HumanCount;
 use serde_json::Map;
 
-use crate::{dataset::DatasetArgs, engine::EngineArgs, terminal};
+use crate::{dataset::DatasetArgs, engine::EngineArgs, output, terminal};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -40,7 +40,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let (dataset, access) = (args.dataset.at(&args.data)?, Access::unrestricted());
     // A listing can take long, so what would fail after it fails now.
-    [&args.output, &args.save_class_map].into_iter().flatten().try_for_each(|path| check_writable(path))?;
+    [&args.output, &args.save_class_map].into_iter().flatten().try_for_each(|path| output::check(path))?;
     if let Some(path) = args.output.as_deref().filter(|path| path.is_file()) {
         ensure!(
             Manifest::may_replace(path)?,
@@ -65,25 +65,17 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(path) = args.save_class_map {
         let classes: Map<_, _> =
             manifest.classes().iter().map(|class| (class.name.clone(), class.label.into())).collect();
-        fs::write(&path, serde_json::to_string_pretty(&classes)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        output::write(&path, (serde_json::to_string_pretty(&classes)? + "\n").as_bytes())?;
         lines.push(format!("wrote {}", path.display()));
     }
     match engine {
         // The bad files are then the result, and have stdout to themselves.
         Some(engine) => {
-            terminal::note(lines.join("\n"));
+            lines.iter().for_each(terminal::note);
             check(&manifest, &engine, &args.engine.reader(access)?).await
         }
-        None => Ok(writeln!(io::stdout(), "{}", lines.join("\n"))?),
+        None => lines.iter().try_for_each(output::print),
     }
-}
-
-fn check_writable(path: &Path) -> anyhow::Result<()> {
-    let is_url = feedmill_dataset::is_url(path.as_os_str().as_encoded_bytes());
-    ensure!(!is_url && !path.is_dir(), "cannot write {}; name a file on this machine", path.display());
-    let probe = std::path::absolute(path).and_then(|path| tempfile::tempfile_in(path.with_file_name("")));
-    probe.map(drop).with_context(|| format!("cannot write {}", path.display()))
 }
 
 async fn index(dataset: &Dataset, access: &Access) -> anyhow::Result<Manifest> {
@@ -107,7 +99,8 @@ async fn check(manifest: &Manifest, engine: &Engine, reader: &Reader) -> anyhow:
         bar.inc(1);
         let Some(fault) = fault else { return Ok(()) };
         bad += 1;
-        terminal::above_bars(|| writeln!(io::stdout(), "{}\t{}", fault.name, fault.cause))
+        let (name, cause) = (printable::cell(fault.name), printable::cell(fault.cause));
+        terminal::above_bars(|| writeln!(io::stdout(), "{name}\t{cause}"))
     })
     .await?;
     drop(bar);

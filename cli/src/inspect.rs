@@ -7,6 +7,7 @@ use std::{
 
 use feedmill_engine::{Delivery, Explanation, Fusion, explain};
 use feedmill_pipeline::{Content, KERNEL_ABI, Plan, PlannedOutput};
+use feedmill_proto::printable;
 
 use crate::job::read_plan;
 
@@ -46,11 +47,11 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     for (title, lines) in sections {
         writeln!(stdout, "{title}")?;
-        // A pipeline's names must not steer the terminal.
-        lines.iter().try_for_each(|line| writeln!(stdout, "  {}", line.replace(char::is_control, "?")))?;
+        lines.iter().try_for_each(|line| writeln!(stdout, "  {}", printable::line(line)))?;
     }
     for (name, source) in kernels.iter().filter(|_| args.wgsl) {
-        writeln!(stdout, "\n// Kernel: {name}\n{source}")?;
+        writeln!(stdout, "\n// Kernel: {}", printable::line(name))?;
+        source.lines().try_for_each(|line| writeln!(stdout, "{}", printable::lines(line)))?;
     }
     Ok(())
 }

@@ -8,7 +8,8 @@ use std::{
 
 use anyhow::Context;
 use feedmill_client::Job;
-use feedmill_pipeline::{Pipeline, Plan, limits};
+use feedmill_dataset::WholeFile;
+use feedmill_pipeline::{Pipeline, Plan, limits, to_binary, to_json};
 
 use crate::dataset::DatasetArgs;
 
@@ -66,6 +67,12 @@ pub(crate) fn read_plan(path: &Path) -> anyhow::Result<(Pipeline, Plan)> {
     let pipeline = read_pipeline(path)?;
     let plan = Plan::new(&pipeline).with_context(|| path.display().to_string())?;
     Ok((pipeline, plan))
+}
+
+/// Writes binary protobuf if `path` ends in .pb or .binpb, and otherwise JSON.
+pub fn write_pipeline(pipeline: &Pipeline, path: &Path) -> io::Result<()> {
+    let is_binary = path.extension().is_some_and(|extension| extension == "pb" || extension == "binpb");
+    WholeFile::write(path, &if is_binary { to_binary(pipeline) } else { to_json(pipeline).into_bytes() })
 }
 
 /// Reads a pipeline file in any format. Only its syntax is checked.

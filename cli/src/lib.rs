@@ -16,6 +16,7 @@ mod index;
 mod inspect;
 mod job;
 mod logging;
+mod output;
 mod picture;
 mod preview;
 mod profile;
@@ -36,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 pub use crate::{
     cluster::Cluster,
     embedded::{Embedded, StartError},
-    job::{LocationError, dataset_location, read_pipeline},
+    job::{LocationError, dataset_location, read_pipeline, write_pipeline},
 };
 use crate::{
     logging::{LogArgs, Role},
@@ -123,10 +124,7 @@ pub fn main(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
         }
     };
     execute(cli).unwrap_or_else(|error| {
-        match logging::is_json() {
-            true => tracing::error!("{error:#}"),
-            false => terminal::note(format_args!("error: {error:#}")),
-        }
+        terminal::error(&error);
         1
     })
 }

@@ -1,15 +1,21 @@
 //! Logs on standard error, and traces for an OpenTelemetry collector.
 
 use std::{
-    io::{self, IsTerminal},
+    fmt,
+    io::{self, IsTerminal, Write},
     sync::OnceLock,
 };
 
 use anyhow::{Context, ensure};
+use feedmill_proto::printable;
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::{Resource, trace::SdkTracerProvider};
 use tokio::runtime::{Builder, Runtime};
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{
+    EnvFilter,
+    field::RecordFields,
+    fmt::format::{DefaultFields, FormatFields, Writer},
+};
 
 use crate::terminal::AboveBars;
 
@@ -54,17 +60,42 @@ impl LogArgs {
         let logger = tracing_subscriber::fmt()
             .with_env_filter(filter)
             .with_target(is_server)
+            .fmt_fields(PrintableFields)
             .with_writer(|| AboveBars);
         let is_terminal = io::stderr().is_terminal();
         // This fails only if the program that calls us has a logger of its own, which then stays.
         let _ = match FORMAT.get_or_init(|| self.log_format) {
-            Format::Json => logger.json().flatten_event(true).try_init(),
+            Format::Json => logger.json().flatten_event(true).with_writer(|| PrintableJson).try_init(),
             Format::Text if is_server => logger.with_ansi(is_terminal).try_init(),
             Format::Text => logger.with_ansi(is_terminal).without_time().try_init(),
         };
         let endpoint = self.otlp_endpoint.as_ref().filter(|_| TRACES.get().is_none());
         endpoint
             .map_or(Ok(()), |endpoint| export_traces(endpoint, role).context("cannot use --otlp-endpoint"))
+    }
+}
+
+/// Keeps an event on one line, whatever the names in it hold.
+struct PrintableFields;
+
+impl<'writer> FormatFields<'writer> for PrintableFields {
+    fn format_fields<R: RecordFields>(&self, mut writer: Writer<'writer>, fields: R) -> fmt::Result {
+        let mut text = String::new();
+        DefaultFields::new().format_fields(Writer::new(&mut text), fields)?;
+        writer.write_str(&printable::line(text))
+    }
+}
+
+/// Takes whole events. JSON itself escapes only ASCII's first 32 characters.
+struct PrintableJson;
+
+impl Write for PrintableJson {
+    fn write(&mut self, event: &[u8]) -> io::Result<usize> {
+        AboveBars.write_all(printable::lines(String::from_utf8_lossy(event)).as_bytes()).map(|()| event.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -1,12 +1,14 @@
 //! Lays a batch's images out in a grid, with the views of one sample side by side.
 
-use std::path::Path;
+use std::{io::Cursor, path::Path};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use feedmill_client::{Batch, Tensor};
 use feedmill_pipeline::{Content, DType, Layout, Plan};
 use half::{bf16, f16};
 use image::{ImageFormat, Rgb, RgbImage, imageops};
+
+use crate::output;
 
 const COLUMNS: usize = 8;
 /// Larger images are scaled down to fit.
@@ -17,10 +19,11 @@ const CLIPPED: f64 = 0.005;
 /// Its range is judged by about so many values.
 const JUDGED_VALUES: usize = 1 << 16;
 
-pub(crate) fn check_name(path: &Path) -> anyhow::Result<()> {
+/// Fails now if the picture could not be saved later.
+pub(crate) fn check_path(path: &Path) -> anyhow::Result<()> {
     let is_png = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("png"));
     ensure!(is_png, "the extension of {} is not that of a PNG; end its name in .png", path.display());
-    Ok(())
+    output::check(path)
 }
 
 /// Takes a batch in the compact form, so a trailing normalisation does not show.
@@ -40,7 +43,9 @@ pub(crate) fn save(plan: &Plan, batch: &Batch, path: &Path) -> anyhow::Result<()
     for (index, cell) in (0..).zip(cells) {
         imageops::replace(&mut grid, cell, (index % across * width).into(), (index / across * height).into());
     }
-    grid.save_with_format(path, ImageFormat::Png).with_context(|| format!("cannot write {}", path.display()))
+    let mut png = Cursor::new(Vec::new());
+    grid.write_to(&mut png, ImageFormat::Png)?;
+    output::write(path, png.get_ref())
 }
 
 fn pictures(tensor: &Tensor, layout: Layout) -> Vec<RgbImage> {

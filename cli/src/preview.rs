@@ -1,9 +1,6 @@
 //! `feedmill preview`: a picture of a job's first samples.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use feedmill_client::{Job, Options, Prefetch, Spec};
@@ -12,7 +9,7 @@ use feedmill_pipeline::Content;
 use crate::{
     cluster::{ClusterArgs, open},
     job::JobArgs,
-    picture,
+    output, picture,
 };
 
 const SAMPLES: u32 = 16;
@@ -30,7 +27,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    picture::check_name(&args.output)?;
+    picture::check_path(&args.output)?;
     let job = args.job.read()?;
     let job = Job { batch_size: job.batch_size.or(Some(SAMPLES)), ..job };
     let plan = Spec::new(&job)?.plan;
@@ -42,5 +39,5 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut loader = open(job, Options { end_epoch: Some(1), prefetch, ..cluster.options.clone() }).await?;
     let batch = loader.next().await?.context("the dataset gave no batch")?;
     picture::save(&plan, &batch, &args.output)?;
-    Ok(writeln!(io::stdout(), "wrote {} samples to {}", batch.rows(), args.output.display())?)
+    output::print(format!("wrote {} samples to {}", batch.rows(), args.output.display()))
 }

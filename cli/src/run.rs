@@ -1,9 +1,6 @@
 //! `feedmill run`.
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use feedmill_client::{Batch, Job, Loader, OnError, Options, Spec, Stats};
 use indicatif::HumanCount;
@@ -12,7 +9,7 @@ use crate::{
     archive::Archive,
     cluster::{ClusterArgs, open},
     job::JobArgs,
-    terminal,
+    output, terminal,
 };
 
 #[derive(clap::Args)]
@@ -73,10 +70,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if let Some(archive) = archive {
         archive.finish().await?;
     }
-    let mut stdout = io::stdout();
-    writeln!(stdout, "{}", summary(&stats))?;
-    args.output.iter().try_for_each(|path| writeln!(stdout, "wrote {}", path.display()))?;
-    Ok(())
+    output::print(summary(&stats))?;
+    args.output.iter().try_for_each(|path| output::print(format!("wrote {}", path.display())))
 }
 
 /// Takes all the batches of a loader that ends after `epochs`, under a progress bar.

@@ -10,12 +10,13 @@ use anyhow::anyhow;
 use feedmill_client::Coordinators;
 use feedmill_proto::{
     coordinators::Link,
+    printable,
     transport::describe_first_call,
     v1::{ClusterStatus, GetStatusRequest, RankStatus},
 };
 use serde_json::{Value, json};
 
-use crate::{security::SecurityArgs, terminal};
+use crate::{output, security::SecurityArgs, terminal};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
@@ -41,7 +42,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let mut is_first = true;
     loop {
         match ask(&link, args.coordinator.addresses().len()).await.map(summary) {
-            Ok(summary) if args.json => writeln!(io::stdout(), "{summary}")?,
+            Ok(summary) if args.json => output::print(summary)?,
             Ok(summary) => write!(io::stdout(), "{clear}{}", tables(&summary))?,
             Err(error) if is_first => return Err(error),
             Err(error) => terminal::note(error),
@@ -122,10 +123,7 @@ fn tables(summary: &Value) -> String {
             text += &format!("no {name}\n\n");
             continue;
         };
-        // Other users name the datasets, and their text must not steer this terminal.
-        let cell = |value: &Value| {
-            value.as_str().map_or(value.to_string(), |text| text.replace(char::is_control, "?"))
-        };
+        let cell = |value: &Value| value.as_str().map_or(value.to_string(), printable::line);
         let mut rows = vec![Vec::from_iter(first.keys().map(|key| key.replace('_', " ").to_uppercase()))];
         rows.extend(objects.iter().map(|object| object.values().map(cell).collect()));
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);

@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use feedmill_client::Error;
+use feedmill_proto::printable;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::logging;
@@ -29,11 +31,22 @@ pub(crate) fn above_bars<T>(write: impl FnOnce() -> T) -> T {
     BARS.suspend(write)
 }
 
+/// One line, whatever the names in it hold.
 pub(crate) fn note(message: impl Display) {
     if logging::is_json() {
         return tracing::info!("{message}");
     }
-    let _ = AboveBars.write_all(format!("{message}\n").as_bytes());
+    let _ = AboveBars.write_all((printable::line(message) + "\n").as_bytes());
+}
+
+pub(crate) fn error(error: &anyhow::Error) {
+    let text = format!("error: {error:#}");
+    match error.downcast_ref() {
+        _ if logging::is_json() => tracing::error!("{error:#}"),
+        // It has a line for each file.
+        Some(Error::BadSamples(_)) => text.lines().for_each(note),
+        _ => note(text),
+    }
 }
 
 /// A bar that counts to `length`. Like a spinner, it shows only on a terminal, and goes when it is dropped.

@@ -44,8 +44,9 @@ pub(crate) async fn run(args: Args, drain: CancellationToken) -> anyhow::Result<
     let engine = match engine.start().await {
         // A restart would find the same adapters, and would hide the cause in an earlier container's log.
         Err(error) if server.metrics_listen.is_some() => {
+            let error = format!("{error:#}");
             tracing::error!(%error, "this worker is not ready");
-            monitor.set(Condition::NotReady(error.to_string())).await;
+            monitor.set(Condition::NotReady(error)).await;
             drain.cancelled().await;
             return Ok(());
         }

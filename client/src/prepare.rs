@@ -9,6 +9,7 @@ use bytes::Bytes;
 use feedmill_pipeline::{Content, Pipeline, Plan, PlannedOutput};
 use feedmill_proto::{
     frames::Answer,
+    printable,
     transport::Connection,
     v1::{Report, Row, Sample, WorkOrder, part::Place},
 };
@@ -174,7 +175,7 @@ impl Preparer {
                 transfer: started.elapsed(),
                 look_up: Duration::ZERO,
             };
-            return Ok(report.bad_samples);
+            return Ok(report.bad_samples.into_iter().map(fit_to_print).collect());
         }
     }
 
@@ -260,11 +261,16 @@ fn path(sample: &Sample) -> Bytes {
     }
 }
 
+/// It goes into errors, logs and users' own reports.
+fn fit_to_print(bad: BadSample) -> BadSample {
+    BadSample { name: printable::line(&bad.name), cause: printable::line(&bad.cause), ..bad }
+}
+
 fn label(sample: &Sample) -> Result<i64, Error> {
     match sample.label {
         Some(label) => Ok(label),
         // A sent image is in no file. A pipeline made for training serves inference as it is.
         None if sample.location.is_empty() => Ok(-1),
-        None => Err(Error::Unlabelled(String::from_utf8_lossy(&sample.location).into_owned())),
+        None => Err(Error::Unlabelled(printable::line(String::from_utf8_lossy(&sample.location)))),
     }
 }

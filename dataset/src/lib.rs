@@ -17,6 +17,7 @@ mod source;
 mod storage;
 mod tar_header;
 mod tasks;
+mod whole_file;
 
 pub use access::{Access, is_url};
 pub use error::{Error, ErrorKind, Result};
@@ -27,3 +28,4 @@ pub use progress::Progress;
 pub use reader::{Batch, Reader, bytes_fetched_ahead, field_bytes, image_bytes, sample_name};
 pub use source::{ListProblem, tabulate};
 pub use storage::StoreOptions;
+pub use whole_file::WholeFile;

@@ -6,6 +6,7 @@ pub mod folders;
 pub mod frames;
 pub mod monitor;
 mod port_owner;
+pub mod printable;
 pub mod security;
 pub mod trace;
 pub mod transport;

@@ -18,6 +18,7 @@ use tonic::{
 use crate::{
     connector::{connector, stop_pacing_on_loopback},
     monitor::Monitor,
+    printable,
     security::{Pass, Security, SecurityError},
     v1::coordinator_client::CoordinatorClient,
 };
@@ -219,7 +220,7 @@ pub fn is_tls_refusal(status: &Status) -> bool {
 /// A status in words: the server's own, or for a broken link the system's.
 pub fn describe(status: &Status) -> String {
     match status.source().map(root_cause) {
-        None => status.message().to_owned(),
+        None => printable::line(status.message()),
         Some(cause) if cause == "received corrupt message of type InvalidContentType" => NO_TLS.to_owned(),
         Some(cause) => cause,
     }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import _native
@@ -105,9 +104,8 @@ class Pipeline:
         return pipeline
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes binary protobuf if `path` ends in .pb or .binpb, and otherwise JSON."""
-        is_binary = Path(path).suffix in (".pb", ".binpb")
-        Path(path).write_bytes(bytes(self) if is_binary else self.to_json().encode())
+        """Writes binary protobuf if `path` ends in .pb or .binpb, and otherwise JSON, whole or not at all."""
+        self._checked.save(path)
 
     def to_json(self) -> str:
         """The JSON form, with one line for each step."""

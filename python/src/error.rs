@@ -1,6 +1,7 @@
 //! The one place where Rust's errors become the exceptions of `feedmill/_errors.py`.
 
 use feedmill_client::{CheckpointError as Mismatch, Error, JobError as Refusal};
+use feedmill_proto::printable;
 use pyo3::{PyErr, exceptions::PyMemoryError, import_exception};
 
 import_exception!(feedmill._errors, BadSampleError);
@@ -13,7 +14,9 @@ import_exception!(feedmill._errors, WaitTimeout);
 
 pub(crate) fn raise(error: impl Into<Error>) -> PyErr {
     let error = error.into();
-    let message = error.to_string();
+    // Only that has a line for each file.
+    let message =
+        if matches!(error, Error::BadSamples(_)) { error.to_string() } else { printable::line(&error) };
     match error {
         Error::Job(Refusal::Pipeline(_)) => PipelineError::new_err(message),
         Error::Job(_) | Error::Refused { .. } | Error::Unlabelled(_) => JobError::new_err(message),

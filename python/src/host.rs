@@ -11,6 +11,7 @@ use std::{
 use feedmill::Cluster;
 use feedmill_client::Options;
 use feedmill_engine::{AdapterSummary, adapter_for, adapters};
+use feedmill_proto::printable;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tokio::{runtime::Runtime, task::JoinSet};
@@ -66,7 +67,8 @@ impl Host {
         }
         let threads = Threads(Some(Runtime::new()?));
         let cluster = threads.wait(Cluster::start(flags.clone()), || Ok(()))?;
-        let cluster = cluster.map_err(|error| ClusterError::new_err(format!("{error:#}")))?;
+        let cluster =
+            cluster.map_err(|error| ClusterError::new_err(printable::line(format!("{error:#}"))))?;
         let host = Arc::new(Self { threads, cluster, _last: ReturnsMemory });
         HOSTS.lock().insert(flags, Arc::downgrade(&host));
         Ok(host)

@@ -4,6 +4,7 @@ use std::{io, path::PathBuf};
 
 use feedmill_client::Spec;
 use feedmill_pipeline::Plan;
+use feedmill_proto::printable;
 use pyo3::prelude::*;
 
 use crate::error::PipelineError;
@@ -20,17 +21,26 @@ impl Pipeline {
     fn parse(bytes: &[u8]) -> PyResult<Self> {
         feedmill_pipeline::parse(bytes)
             .and_then(Self::check)
-            .map_err(|error| PipelineError::new_err(error.to_string()))
+            .map_err(|error| PipelineError::new_err(printable::line(error)))
     }
 
     #[staticmethod]
     fn read(path: PathBuf) -> PyResult<Self> {
-        let stored =
-            feedmill::read_pipeline(&path).map_err(|error| match error.downcast_ref::<io::Error>() {
-                Some(cause) => io::Error::new(cause.kind(), format!("{error:#}")).into(),
-                None => PipelineError::new_err(format!("{error:#}")),
-            })?;
-        Self::check(stored).map_err(|error| PipelineError::new_err(format!("{}: {error}", path.display())))
+        let stored = feedmill::read_pipeline(&path).map_err(|error| {
+            let message = printable::line(format!("{error:#}"));
+            match error.downcast_ref::<io::Error>() {
+                Some(cause) => io::Error::new(cause.kind(), message).into(),
+                None => PipelineError::new_err(message),
+            }
+        })?;
+        Self::check(stored)
+            .map_err(|error| PipelineError::new_err(printable::line(format!("{}: {error}", path.display()))))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf) -> io::Result<()> {
+        py.detach(|| feedmill::write_pipeline(&self.stored, &path)).map_err(|cause| {
+            io::Error::new(cause.kind(), printable::line(format!("cannot write {}: {cause}", path.display())))
+        })
     }
 
     fn to_json(&self) -> String {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use feedmill_client::{Dataset, FieldKind};
-use feedmill_proto::v1::Column;
+use feedmill_proto::{printable, v1::Column};
 use pyo3::{prelude::*, pybacked::PyBackedBytes};
 
 use crate::error::JobError;
@@ -39,7 +39,7 @@ impl Table {
             (columns.collect(), Dataset { location, image_field, label_field, ..Dataset::default() });
         let (dataset, encoded) = py
             .detach(|| feedmill_dataset::tabulate(columns, dataset))
-            .map_err(|error| JobError::new_err(error.to_string()))?;
+            .map_err(|error| JobError::new_err(printable::line(error)))?;
         Ok(Self { dataset, encoded })
     }
 

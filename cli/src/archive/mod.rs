@@ -8,19 +8,22 @@ mod safetensors;
 mod spool;
 
 use std::{
-    fs::{File, Permissions},
+    fs::File,
     io::{self, BufWriter},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
 use anyhow::{Context, bail, ensure};
 use feedmill_client::Batch;
+use feedmill_dataset::WholeFile;
 use feedmill_pipeline::Plan;
 
 use self::spool::{Array, Spool, Stored, shapes_name};
-use crate::terminal;
+use crate::{
+    output::{self, cannot_write},
+    terminal,
+};
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -28,7 +31,6 @@ type WriteArchive = fn(&mut BufWriter<File>, Vec<Array>) -> io::Result<()>;
 
 pub(crate) struct Archive {
     path: PathBuf,
-    folder: PathBuf,
     write: WriteArchive,
     /// One for each output.
     outputs: Vec<Stored>,
@@ -51,8 +53,8 @@ impl Archive {
             }
             _ => bail!("cannot tell the format of {}; end its name in .npz or .safetensors", path.display()),
         };
-        ensure!(!path.is_dir(), "{} is a folder; name a file", path.display());
-        let folder = std::path::absolute(path)?.with_file_name("");
+        output::check(path)?;
+        let folder = WholeFile::create(path).with_context(|| cannot_write(path))?.folder();
         for output in plan.outputs().iter().filter(|output| output.shape.contains(&0)) {
             let name = shapes_name(output);
             ensure!(
@@ -65,7 +67,7 @@ impl Archive {
         let outputs = outputs.collect::<io::Result<_>>().with_context(|| cannot_write(path))?;
         let ids =
             Spool::of_integers("ids".into(), Vec::new(), &folder).with_context(|| cannot_write(path))?;
-        Ok(Self { path: path.to_owned(), folder, write, outputs, ids })
+        Ok(Self { path: path.to_owned(), write, outputs, ids })
     }
 
     /// Takes a batch in the compact form.
@@ -87,12 +89,8 @@ impl Archive {
     }
 
     async fn assemble(self) -> io::Result<()> {
-        // The umask applies, as to any new file.
-        let partial = tempfile::Builder::new()
-            .prefix(".feedmill-")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(&self.folder)?;
-        let (file, partial_path) = partial.into_parts();
+        let whole = WholeFile::create(&self.path)?;
+        let file = whole.draft().try_clone()?;
         let bar = Arc::new(terminal::bar("writing", 0));
         let spools =
             self.outputs.into_iter().flat_map(|stored| [Some(stored.elements), stored.shapes]).flatten();
@@ -105,10 +103,6 @@ impl Archive {
             file.into_inner()?.sync_all()
         };
         tokio::task::spawn_blocking(write).await??;
-        Ok(partial_path.persist(&self.path)?)
+        tokio::task::spawn_blocking(|| whole.finish()).await?
     }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
 }

@@ -2,17 +2,14 @@
 
 mod dataset;
 
-use std::{
-    io::{self, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use feedmill_client::{Batch, Dataset, Job, Options, Sampling, Spec};
 
 use crate::{
     cluster::{ClusterArgs, open},
-    dataset_location, picture,
+    dataset_location, output, picture,
     run::{drain, summary},
     terminal,
 };
@@ -39,7 +36,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    picture::check_name(&args.output)?;
+    picture::check_path(&args.output)?;
     let drawn;
     let data = match &args.data {
         Some(data) => data,
@@ -78,8 +75,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let first = first.context("the dataset gave no batch")?;
     picture::save(&plan, &first, &args.output)?;
 
-    let mut stdout = io::stdout();
-    writeln!(stdout, "decode, random resized crop to 224×224, flip: {}", summary(&stats))?;
-    writeln!(stdout, "wrote the first batch to {}", args.output.display())?;
-    Ok(())
+    output::print(format!("decode, random resized crop to 224×224, flip: {}", summary(&stats)))?;
+    output::print(format!("wrote the first batch to {}", args.output.display()))
 }

@@ -3,13 +3,12 @@
 mod report;
 
 use std::{
-    fs,
     io::{self, Write},
     path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use feedmill_client::{Batch, Loader};
 use feedmill_dataset::Access;
 use feedmill_engine::EngineOptions;
@@ -22,7 +21,7 @@ use crate::{
     engine::{self, EngineArgs},
     inspect::FusionArgs,
     job::JobArgs,
-    terminal,
+    output, terminal,
 };
 
 #[derive(clap::Args)]
@@ -50,6 +49,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let engine =
         engine::start(EngineOptions { fusion: args.fusion.fusion(), ..args.engine.options() }).await?;
     let cluster = Embedded::start_with_reader(engine.clone(), args.engine.memory(), reader).await?;
+    let test_images = engine.stats().images();
     let mut loader = open(job, cluster.options()).await?;
     ensure!(loader.info().batches_per_epoch > 0, "an epoch has no batches; lower the batch size");
 
@@ -59,7 +59,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     engine.record_timeline();
     let (started, before, mut batches) = (Instant::now(), engine.stats(), Vec::new());
     // The next batches may be ready already. A pipeline without images never decodes any.
-    let is_empty = || before.images() > 0 && engine.stats().images() == before.images();
+    let is_empty = || before.images() > test_images && engine.stats().images() == before.images();
     while started.elapsed() < args.seconds || is_empty() {
         let asked = Instant::now();
         let batch = next_batch(&mut loader).await?;
@@ -73,11 +73,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     if profile.device.is_empty() {
         terminal::note("note: the adapter gave no timestamps, so only the host's stages are shown");
     }
-    let mut stdout = io::stdout();
-    write!(stdout, "{profile}")?;
+    write!(io::stdout(), "{profile}")?;
     if let Some((path, format)) = output {
-        fs::write(path, format(&profile)?).with_context(|| format!("cannot write {}", path.display()))?;
-        writeln!(stdout, "wrote {}", path.display())?;
+        output::write(path, &format(&profile)?)?;
+        output::print(format!("wrote {}", path.display()))?;
     }
     Ok(())
 }
@@ -91,12 +90,7 @@ fn format_of(path: &Path) -> anyhow::Result<Format> {
             path.display()
         ),
     };
-    let has_folder = std::path::absolute(path)?.parent().is_some_and(Path::is_dir);
-    ensure!(
-        has_folder && !path.is_dir(),
-        "cannot write {}; name a file in a folder that exists",
-        path.display()
-    );
+    output::check(path)?;
     Ok(format)
 }
 

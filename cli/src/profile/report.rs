@@ -8,6 +8,7 @@ use std::{
 
 use feedmill_client::StageTimes;
 use feedmill_engine::{DeviceSpan, Stats};
+use feedmill_proto::printable;
 use serde_json::{Map, Value, json};
 
 pub(super) struct Profile {
@@ -68,7 +69,7 @@ impl Profile {
         for Row { side, name, milliseconds, microseconds_per_image, percent } in self.rows() {
             let numbers =
                 [milliseconds, microseconds_per_image, percent].map(|number| format!("{number:.3}"));
-            table.write_record([side.to_owned(), as_text(name)].iter().chain(&numbers))?;
+            table.write_record([side.to_owned(), printable::cell(name)].iter().chain(&numbers))?;
         }
         Ok(table.into_inner()?)
     }
@@ -103,12 +104,6 @@ impl Profile {
     }
 }
 
-/// Spreadsheets take even a quoted cell for a formula if it starts like one.
-fn as_text(name: &str) -> String {
-    let starts_plainly = name.starts_with(char::is_alphanumeric);
-    format!("{}{name}", if starts_plainly { "" } else { "'" })
-}
-
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (seconds, stats, rows) =
@@ -123,6 +118,7 @@ impl fmt::Display for Profile {
         let width = rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0);
         writeln!(f, "{:7}{:width$}{:>12}{:>12}{:>8}", "side", "name", "ms", "µs/image", "share")?;
         rows.iter().try_for_each(|Row { side, name, milliseconds, microseconds_per_image, percent }| {
+            let name = printable::line(name);
             writeln!(f, "{side:7}{name:width$}{milliseconds:12.1}{microseconds_per_image:12.2}{percent:7.1}%")
         })
     }
@@ -139,7 +135,7 @@ mod tests {
         let (stats, now) = (Stats { device_time, ..Stats::default() }, Instant::now());
         let profile = Profile { run: now..now, stats, device: Vec::new(), batches: Vec::new() };
         let csv = String::from_utf8(profile.csv().unwrap()).unwrap();
-        for cell in ["a, \"\"b\"\"", "'=1+1", "'+1", "'-1", "'@a", "'\t=1"] {
+        for cell in ["a, \"\"b\"\"", "'=1+1", "'+1", "'-1", "'@a", r"'\t=1"] {
             assert!(csv.contains(&format!("\n\"device\",\"{cell}\",1.000,")), "{cell} in {csv}");
         }
     }
