@@ -1,5 +1,7 @@
 //! Decodes on the host whatever the shaders do not, to the RGB that Pillow gives.
 
+mod directory;
+mod orientation;
 mod other_formats;
 mod turbo;
 
@@ -7,6 +9,7 @@ use std::panic::catch_unwind;
 
 use feedmill_pipeline::Size;
 use image::metadata::Orientation;
+pub(crate) use orientation::{EXIF_PREFIX, Metadata};
 
 use crate::{
     DecodeError,
@@ -32,6 +35,8 @@ pub(crate) fn decode<'a>(
     let mut reservation = None;
     // Decoders call this with the header's size, and the bytes per pixel that they need besides the raster.
     let mut admit = |size: Size, working_bytes: u64| {
+        // A second attempt must not wait for memory while it holds that of the first.
+        reservation = None;
         // The raster, the window of it that goes into a task, and that again in an upload buffer.
         reservation = Some(budget.reserve(limits::check_size(size)?.pixels() * (12 + working_bytes)));
         Ok(())

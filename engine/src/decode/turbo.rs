@@ -2,67 +2,126 @@
 //!
 //! The safe `turbojpeg` wrapper fails on every warning and on unusual subsampling, so this calls the C interface.
 
-use std::{
-    borrow::Cow,
-    ffi::{CStr, c_int},
-};
+use std::ffi::{CStr, c_int};
 
 use feedmill_pipeline::Size;
 use turbojpeg::raw;
 
 use super::{Admit, Decoded};
-use crate::{DecodeError, jpeg, render::Raster};
+use crate::{
+    DecodeError,
+    jpeg::{self, END_MARKER},
+    render::Raster,
+};
 
 /// Far above real progressive files. Each scan costs a pass over the whole image, however short it is.
 const MOST_SCANS: c_int = 500;
-/// Warnings after which every pixel is still there. Pillow decodes such files too.
-const HARMLESS: [&str; 8] = [
-    "extraneous bytes before marker",
-    "bad Huffman code",
-    "bad arithmetic code",
-    "bad ICC marker",
+/// The warnings after which libjpeg goes on, and Pillow gives its pixels.
+const DAMAGE: [&str; 5] = [
+    "Corrupt JPEG data",
     "unknown JFIF revision",
     "Unknown Adobe color transform",
     "Invalid SOS parameters for sequential",
     "Inconsistent progression sequence",
 ];
-const ENDS_EARLY: [&str; 2] = ["premature end of data segment", "Premature end of JPEG file"];
+const SCAN_ENDS_EARLY: [&str; 2] = ["premature end of data segment", "instead of RST"];
+const FILE_ENDS_EARLY: &str = "Premature end of JPEG file";
+/// A file that has its end marker is damaged, and not truncated, if it lacks data for at most one pixel in so many.
+const PIXELS_PER_LOST_PIXEL: u64 = 100;
+
+/// The first thing that libjpeg objects to. It tells of no later one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Warning {
+    ScanEndsEarly,
+    Other,
+}
 
 pub(super) fn decode(file: &[u8], luma: bool, admit: &mut Admit) -> Result<Decoded, DecodeError> {
-    let survey = jpeg::survey(file);
-    // With the end marker supplied, libjpeg complains only if pixels are missing too.
-    let file = match survey.ending {
-        jpeg::Ending::Marked => Cow::Borrowed(file),
-        jpeg::Ending::Unmarked => Cow::Owned([file, &jpeg::END_MARKER].concat()),
-        jpeg::Ending::Early => return Err(DecodeError::Truncated),
-    };
-    let mut decompressor = Decompressor::new();
-    let size = decompressor.read_header(&file)?;
-    // Files with several scans keep two bytes per coefficient.
-    admit(size, 8)?;
+    let (mut decoded, components) = decode_components(file, luma, admit)?;
+    if components == 4 {
+        decoded.raster.bytes.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ink_to_rgb(*pixel));
+    }
+    Ok(decoded)
+}
 
-    let colour_space = decompressor.get(raw::TJPARAM_TJPARAM_COLORSPACE) as raw::TJCS;
-    let is_lossless = decompressor.get(raw::TJPARAM_TJPARAM_LOSSLESS) != 0;
-    let format = match colour_space {
-        raw::TJCS_TJCS_CMYK | raw::TJCS_TJCS_YCCK => raw::TJPF_TJPF_CMYK,
-        // Lossless files allow no colour conversion.
-        raw::TJCS_TJCS_GRAY if is_lossless => raw::TJPF_TJPF_GRAY,
-        raw::TJCS_TJCS_YCbCr if luma && !is_lossless => raw::TJPF_TJPF_GRAY,
-        _ => raw::TJPF_TJPF_RGBX,
+/// Also gives the number of the file's components. If there are four, the pixels are its inks.
+pub(super) fn decode_components(
+    file: &[u8],
+    luma: bool,
+    admit: &mut Admit,
+) -> Result<(Decoded, usize), DecodeError> {
+    let jpeg::Survey { orientation, has_end_marker, has_all_scans, data_end } = jpeg::survey(file);
+    let data = &file[..data_end];
+    let (pass, is_truncated) = if has_end_marker {
+        let pass = Pass::run(file, luma, admit)?;
+        let may_have_lost_much = pass.warning.is_some() && (!has_all_scans || pass.has_much_filler());
+        let is_truncated = may_have_lost_much && pass.lacks_data(data, luma);
+        (pass, is_truncated)
+    } else if has_all_scans {
+        let pass = Pass::run(&[data, &END_MARKER].concat(), luma, admit)?;
+        let is_truncated = pass.lacks_data(jpeg::without_padding(data), luma);
+        (pass, is_truncated)
+    } else {
+        return Err(DecodeError::Truncated);
     };
-    let (mut bytes, warned) = decompressor.decompress(&file, size, format)?;
-    // Only the first warning is reported, and it may hide the one about missing pixels.
-    if warned && survey.ending != jpeg::Ending::Marked {
+    if is_truncated {
         return Err(DecodeError::Truncated);
     }
-    match format {
-        raw::TJPF_TJPF_CMYK => {
-            bytes.as_chunks_mut().0.iter_mut().for_each(|pixel| *pixel = ink_to_rgb(*pixel))
+    Ok((Decoded { raster: pass.raster, orientation }, pass.components))
+}
+
+/// What one run of libjpeg gave.
+struct Pass {
+    raster: Raster,
+    components: usize,
+    warning: Option<Warning>,
+}
+
+impl Pass {
+    fn run(file: &[u8], luma: bool, admit: &mut Admit) -> Result<Self, DecodeError> {
+        let mut decompressor = Decompressor::new();
+        let size = decompressor.read_header(file)?;
+        // Files with several scans keep two bytes per coefficient.
+        admit(size, 8)?;
+
+        let is_lossless = decompressor.get(raw::TJPARAM_TJPARAM_LOSSLESS) != 0;
+        let (components, format) = match decompressor.get(raw::TJPARAM_TJPARAM_COLORSPACE) as raw::TJCS {
+            raw::TJCS_TJCS_CMYK | raw::TJCS_TJCS_YCCK => (4, raw::TJPF_TJPF_CMYK),
+            // Lossless files allow no colour conversion.
+            raw::TJCS_TJCS_GRAY if is_lossless => (1, raw::TJPF_TJPF_GRAY),
+            raw::TJCS_TJCS_GRAY => (1, raw::TJPF_TJPF_RGBX),
+            raw::TJCS_TJCS_YCbCr if luma && !is_lossless => (3, raw::TJPF_TJPF_GRAY),
+            _ => (3, raw::TJPF_TJPF_RGBX),
+        };
+        let (mut bytes, warning) = decompressor.decompress(file, size, format)?;
+        if format == raw::TJPF_TJPF_GRAY {
+            bytes = bytes.iter().flat_map(|&level| [level; 4]).collect();
         }
-        raw::TJPF_TJPF_GRAY => bytes = bytes.iter().flat_map(|&level| [level; 4]).collect(),
-        _ => {}
+        Ok(Self { raster: Raster::new(size, bytes), components, warning })
     }
-    Ok(Decoded { raster: Raster::new(size, bytes), orientation: survey.orientation })
+
+    /// libjpeg makes the blocks for which it has no data a flat middle grey.
+    fn has_much_filler(&self) -> bool {
+        let is_filler =
+            |run: &&[u8; 32]| matches!(run[..3], [127 | 128, 127 | 128, 127 | 128]) && run[4..] == run[..28];
+        let rows = self.raster.bytes.chunks(4 * self.raster.size().width as usize);
+        let runs = rows.flat_map(|row| row.as_chunks().0).filter(is_filler).count() as u64;
+        8 * runs * PIXELS_PER_LOST_PIXEL > self.raster.size().pixels()
+    }
+
+    /// Whether the pixels needed more than `data`, which is the file up to the end of its last scan.
+    fn lacks_data(&self, data: &[u8], luma: bool) -> bool {
+        if self.warning != Some(Warning::Other) {
+            return self.warning.is_some();
+        }
+        // This warning may hide the one about missing data. None is missing if more data changes no pixel.
+        let more = [0xA5; 64];
+        let restarts = (0xD0..=0xD7).flat_map(|marker| [0xFF, marker].into_iter().chain(more));
+        let longer = [data, &more, &Vec::from_iter(restarts), &END_MARKER].concat();
+        let size = self.raster.size();
+        let mut admit = |other: Size, _| if other == size { Ok(()) } else { Err(DecodeError::Truncated) };
+        !Self::run(&longer, luma, &mut admit).is_ok_and(|other| other.raster.bytes == self.raster.bytes)
+    }
 }
 
 /// Pillow's conversion. It takes the inks as inverted, which is how Adobe's programs store them.
@@ -102,8 +161,13 @@ impl Decompressor {
         })
     }
 
-    /// Gives the pixels, and whether there was a harmless warning. `size` is what `read_header` gave for `file`.
-    fn decompress(self, file: &[u8], size: Size, format: raw::TJPF) -> Result<(Vec<u8>, bool), DecodeError> {
+    /// `size` is what `read_header` gave for `file`.
+    fn decompress(
+        self,
+        file: &[u8],
+        size: Size,
+        format: raw::TJPF,
+    ) -> Result<(Vec<u8>, Option<Warning>), DecodeError> {
         let pixel_bytes = if format == raw::TJPF_TJPF_GRAY { 1 } else { 4 };
         let mut bytes = vec![0; size.pixels() as usize * pixel_bytes];
         // SAFETY: the handle is live. It parses the same header again, so it writes `size` pixels in `format`,
@@ -121,17 +185,18 @@ impl Decompressor {
         Ok((bytes, self.judge(status)?))
     }
 
-    /// Whether a call ended with a harmless warning. Its error code would not do: a warning masks a later error.
-    fn judge(&self, status: c_int) -> Result<bool, DecodeError> {
+    /// Tells a warning from an error by its text. The error code would not do: a warning masks a later error.
+    fn judge(&self, status: c_int) -> Result<Option<Warning>, DecodeError> {
         if status == 0 {
-            return Ok(false);
+            return Ok(None);
         }
         // SAFETY: the handle is live, and the result is a C string that lasts until the next call on this thread.
         let message = unsafe { CStr::from_ptr(raw::tj3GetErrorStr(self.0)) }.to_string_lossy().into_owned();
         let is_among = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
         match message {
-            _ if is_among(&HARMLESS) => Ok(true),
-            _ if is_among(&ENDS_EARLY) => Err(DecodeError::Truncated),
+            _ if message.contains(FILE_ENDS_EARLY) => Err(DecodeError::Truncated),
+            _ if is_among(&SCAN_ENDS_EARLY) => Ok(Some(Warning::ScanEndsEarly)),
+            _ if is_among(&DAMAGE) => Ok(Some(Warning::Other)),
             cause => Err(DecodeError::Invalid { format: "JPEG", cause }),
         }
     }

@@ -4,6 +4,7 @@ use feedmill_pipeline::Size;
 use image::metadata::Orientation;
 
 use super::{huffman::HuffmanTable, markers::*};
+use crate::decode::Metadata;
 
 /// The standard's limit on the blocks of one minimum coded unit (MCU).
 const MOST_BLOCKS_PER_MCU: u32 = 10;
@@ -69,7 +70,7 @@ struct Definitions<'a> {
     /// DC tables, then AC tables.
     huffman: [[Option<HuffmanTable<'a>>; 4]; 2],
     restart_interval: u16,
-    orientation: Option<Orientation>,
+    metadata: Metadata<'a>,
     is_jfif: bool,
     adobe_transform: Option<u8>,
 }
@@ -79,7 +80,7 @@ pub(crate) fn parse(file: &[u8]) -> Option<Baseline<'_>> {
     let mut segments = is_jpeg(file).then(|| Segments::new(file))?;
     let mut defined = Definitions::default();
     loop {
-        let segment = segments.next().filter(|segment| !segment.follows_data)?;
+        let segment = segments.next().filter(|segment| segment.is_regular)?;
         let body = segment.body;
         match segment.marker {
             BASELINE_FRAME | EXTENDED_FRAME if defined.frame.is_none() => defined.frame = Some(body),
@@ -90,7 +91,7 @@ pub(crate) fn parse(file: &[u8]) -> Option<Baseline<'_>> {
             APP14 if body.len() >= 12 && body.starts_with(b"Adobe") => {
                 defined.adobe_transform = Some(body[11])
             }
-            APP0..=APP15 | COMMENT => defined.orientation = defined.orientation.or(segment.orientation()),
+            APP0..=APP15 | COMMENT => segment.add_to(&mut defined.metadata),
             START_OF_SCAN => return defined.begin_scan(body, segments.rest),
             _ => return None,
         }
@@ -161,7 +162,7 @@ impl<'a> Definitions<'a> {
         let side = |high: &u8, low: &u8| u16::from_be_bytes([*high, *low]).into();
         let image = Baseline {
             size: Size { width: side(width_high, width_low), height: side(height_high, height_low) },
-            orientation: self.orientation.unwrap_or(Orientation::NoTransforms),
+            orientation: self.metadata.orientation(),
             colour_space: self.colour_space(&ids),
             components,
             restart_interval: self.restart_interval.into(),

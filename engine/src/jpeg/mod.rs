@@ -2,6 +2,7 @@
 //!
 //! The host parses the header and strips the scan's byte stuffing. The shaders take only files that are plainly
 //! valid: anything unusual, in the header or in the data, sends the file to libjpeg-turbo for the verdict.
+//! They refuse no file themselves, and libjpeg-turbo accepts all that they take, so the two have one verdict.
 
 mod header;
 mod huffman;
@@ -15,5 +16,6 @@ mod survey;
 
 pub(crate) use header::{Baseline, parse};
 pub(crate) use jobs::{Kernels, Verdict};
-pub(crate) use markers::{END_MARKER, is_jpeg};
-pub(crate) use survey::{Ending, survey};
+pub(crate) use markers::{END_MARKER, after_application_segments, is_jpeg};
+pub(crate) use scan::without_padding;
+pub(crate) use survey::{Survey, survey};

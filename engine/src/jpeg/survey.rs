@@ -5,32 +5,29 @@ use std::collections::BTreeMap;
 use image::metadata::Orientation;
 
 use super::markers::*;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
-    /// The file has its end marker.
-    Marked,
-    /// It lacks the marker, but every scan has begun, and the decoder will notice if the last one is cut.
-    Unmarked,
-    Early,
-}
+use crate::decode::Metadata;
 
 pub(crate) struct Survey {
     pub orientation: Orientation,
-    pub ending: Ending,
+    pub has_end_marker: bool,
+    /// Whether every scan has begun. Only decoding tells whether the last one is cut.
+    pub has_all_scans: bool,
+    /// The file's length without its end marker, or without what there is of a last segment or marker.
+    pub data_end: usize,
 }
 
 pub(crate) fn survey(file: &[u8]) -> Survey {
-    let mut orientation = None;
+    let mut metadata = Metadata::default();
     let mut frame = None;
     // For each component's id, a bit for each coefficient whose last scan is yet to come.
     let mut awaited = BTreeMap::new();
     let mut in_header = true;
-    let mut is_marked = false;
-    for segment in Segments::new(file) {
+    let mut has_end_marker = false;
+    let mut segments = Segments::new(file);
+    for segment in &mut segments {
         match (segment.marker, segment.body) {
             (END_OF_IMAGE, _) => {
-                is_marked = true;
+                has_end_marker = true;
                 break;
             }
             // Arithmetic decoders read on past the end of their data without complaint, so those files need the marker.
@@ -49,14 +46,17 @@ pub(crate) fn survey(file: &[u8]) -> Survey {
                     awaited.entry(component[0]).and_modify(|bits| *bits &= !completed);
                 }
             }
-            _ if in_header => orientation = orientation.or(segment.orientation()),
+            _ if in_header => segment.add_to(&mut metadata),
             _ => {}
         }
     }
-    let ending = match frame {
-        _ if is_marked => Ending::Marked,
-        Some(_) if awaited.values().all(|&bits| bits == 0) => Ending::Unmarked,
-        _ => Ending::Early,
-    };
-    Survey { orientation: orientation.unwrap_or(Orientation::NoTransforms), ending }
+    let ending =
+        if has_end_marker { END_MARKER.len() + segments.rest.len() } else { segments.unfinished_bytes };
+    let last = file[..file.len() - ending].iter().rposition(|&byte| byte != 0xFF);
+    Survey {
+        orientation: metadata.orientation(),
+        has_end_marker,
+        has_all_scans: frame.is_some() && awaited.values().all(|&bits| bits == 0),
+        data_end: last.map_or(0, |last| last + 1),
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use feedmill_engine::{DecodeError, Delivery, JpegDecoder, ReadError, SampleError, Samples};
+use feedmill_engine::{DecodeError, Delivery, JpegDecoder, ReadError, SampleError, Samples, Stats};
 use feedmill_pipeline::{Plan, SampleKey, Size};
 use serde_json::json;
 use turbojpeg::Subsamp;
@@ -52,6 +52,36 @@ fn a_jpeg_may_lack_its_end_marker_but_no_pixels() {
 }
 
 #[test]
+fn bytes_in_place_of_a_jpegs_end_marker_change_nothing() {
+    let whole = plan(json!([{"op": "decode"}]));
+    for file in originals().into_iter().flat_map(|file| [progressive(&file), file]) {
+        let tails = [&[0; 64][..], b"\n", b"\r\n--boundary--\r\n", &[0xFF; 9], b"\xFF\xE1\x10\0 cut short"];
+        let files = tails.map(|tail| Bytes::from([&file[..file.len() - 2], tail].concat()));
+        let expected = run(&LIBRARIES, &whole, &[file]).remove(0).unwrap();
+        for engine in [&SHADERS, &LIBRARIES] {
+            let results = run(engine, &whole, &files);
+            assert_eq!(results.iter().position(|result| result.as_ref() != Ok(&expected)), None);
+        }
+    }
+}
+
+#[test]
+fn a_jpeg_that_lost_much_is_truncated_whatever_follows_the_cut() {
+    for file in originals().into_iter().flat_map(|file| [progressive(&file), file]) {
+        let cut = &file[..file.len() * 3 / 5];
+        // Stray bytes in the header make libjpeg's first warning another one.
+        let cuts = [cut, &[&cut[..20], b"stray", &cut[20..]].concat()].map(<[u8]>::to_vec);
+        let tails = [&[0xFF, 0xD9][..], &[0; 1 << 16], b"\r\n"];
+        let files = cuts.iter().flat_map(|cut| tails.map(|tail| Bytes::from([cut, tail].concat())));
+        let files = Vec::from_iter(files);
+        for engine in [&SHADERS, &LIBRARIES] {
+            let errors = Vec::from_iter(run(engine, &corner(), &files).into_iter().map(Result::err));
+            assert_eq!(errors, vec![Some(DecodeError::Truncated); files.len()]);
+        }
+    }
+}
+
+#[test]
 fn a_cut_webp_is_truncated_and_a_mutated_one_spares_the_batch() {
     let mut dice = Dice::new(3);
     let webps: Vec<_> = awkward_kinds().into_iter().filter(|file| file.starts_with(b"RIFF")).collect();
@@ -77,13 +107,34 @@ fn a_cut_webp_is_truncated_and_a_mutated_one_spares_the_batch() {
     }
 }
 
+/// Asserts that each file gets the same pixels or the same error from both decoders, and tells how they fared.
+fn compare_decoders(files: &[Bytes]) -> Stats {
+    let shaders = engine(JpegDecoder::Shader);
+    let whole = plan(json!([{"op": "decode"}, {"op": "crop", "size": [SIZE.height, SIZE.width]}]));
+    let reference = run(&LIBRARIES, &whole, files);
+    for (index, ours) in run(&shaders, &whole, files).iter().enumerate() {
+        assert!(
+            *ours == reference[index],
+            "file {index}: {:?}, not {:?}",
+            ours.as_ref().err(),
+            reference[index].as_ref().err()
+        );
+    }
+    shaders.stats()
+}
+
+fn originals() -> Vec<Bytes> {
+    let kinds = [(95, Subsamp::Sub2x2), (50, Subsamp::None), (100, Subsamp::Gray)];
+    kinds
+        .map(|(quality, subsampling)| jpeg(SIZE, quality, subsampling))
+        .into_iter()
+        .chain([with_restarts()])
+        .collect()
+}
+
 #[test]
 fn shaders_and_libjpeg_turbo_agree_on_mutated_files() {
-    let shaders = engine(JpegDecoder::Shader);
-    let mut originals = [(95, Subsamp::Sub2x2), (50, Subsamp::None), (100, Subsamp::Gray)]
-        .map(|(quality, subsampling)| jpeg(SIZE, quality, subsampling))
-        .to_vec();
-    originals.push(with_restarts());
+    let originals = originals();
     let mut dice = Dice::new(3);
     let mutate = |index: usize| {
         let mut file = originals[index % originals.len()].to_vec();
@@ -99,19 +150,50 @@ fn shaders_and_libjpeg_turbo_agree_on_mutated_files() {
         }
         Bytes::from(file)
     };
-    let files: Vec<_> = (0..1600).map(mutate).collect();
-    let whole = plan(json!([{"op": "decode"}, {"op": "crop", "size": [SIZE.height, SIZE.width]}]));
-    let reference = run(&LIBRARIES, &whole, &files);
-    for (index, ours) in run(&shaders, &whole, &files).iter().enumerate() {
-        assert!(
-            *ours == reference[index],
-            "file {index}: {:?}, not {:?}",
-            ours.as_ref().err(),
-            reference[index].as_ref().err()
-        );
-    }
-    let stats = shaders.stats();
+    let stats = compare_decoders(&Vec::from_iter((0..1600).map(mutate)));
     assert!(stats.shader_decodes > 200 && stats.fallbacks > 100, "both ways should be tried: {stats:?}");
+}
+
+#[test]
+fn shaders_and_libjpeg_turbo_agree_however_a_scan_or_a_restart_interval_ends() {
+    let originals = originals();
+    let mut dice = Dice::new(4);
+    let mutate = |index: usize| {
+        let original = &originals[index % originals.len()];
+        let is_end = |&at: &usize| matches!(original[at..], [0xFF, 0xD0 | 0xD1 | 0xD9, ..]);
+        let end = dice.pick(&Vec::from_iter((0..original.len()).filter(is_end)));
+        let lost = dice.pick(&[0, 0, 0, 0, 1, 2, 3, 40, 200]);
+        let mut file = original[..end - lost].to_vec();
+        for _ in 0..dice.roll(0..=2) {
+            let (length, marker) =
+                (dice.pick(&[1, 2, 9, 300]), dice.pick(&[0, 1, 0xC4, 0xD0, 0xD1, 0xD8, 0xE1, 0xFE]));
+            match dice.roll(0..=5) {
+                0 | 1 => file.resize(file.len() + length, dice.pick(&[0, 0, b' ', 0xFF])),
+                2 | 3 => file.extend((0..length).map(|_| dice.roll(0..=255) as u8)),
+                4 => file.extend([0xFF, marker]),
+                _ => file.extend([0xFF, marker, 0, dice.pick(&[0, 2, 3, 200]), 0]),
+            }
+        }
+        // The marker and all after it, all but the marker, or nothing.
+        file.extend(&original[dice.pick(&[end, end, end + 2, original.len()])..]);
+        Bytes::from(file)
+    };
+    let stats = compare_decoders(&Vec::from_iter((0..1200).map(mutate)));
+    assert!(stats.shader_decodes > 100 && stats.fallbacks > 50, "both ways should be tried: {stats:?}");
+}
+
+#[test]
+fn a_file_that_is_no_image_is_described_and_never_quoted() {
+    for (file, description) in [
+        (&b"secret = 1\n"[..], "text"),
+        (b"\n<!DOCTYPE html><p>secret", "HTML"),
+        (b"version https://git-lfs.github.com/spec/v1\noid secret", "Git LFS"),
+        (b"\0\0\0\x1cftypavif secret", "AVIF"),
+        (b"secret\0\xFE", "unknown"),
+    ] {
+        let error = run(&LIBRARIES, &corner(), &[Bytes::from(file)]).remove(0).unwrap_err().to_string();
+        assert!(error.contains(description) && !error.contains("secret"), "{error}");
+    }
 }
 
 /// Three copies of a picture one MCU high, joined by restart markers.

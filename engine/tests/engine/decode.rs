@@ -1,13 +1,13 @@
 //! Decoding gives libjpeg-turbo's and Pillow's bytes.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use feedmill_engine::JpegDecoder;
 use feedmill_pipeline::Size;
 use serde_json::json;
 use turbojpeg::Subsamp;
 
 use crate::{
-    pillow::{Pillow, python},
+    pillow::{Pillow, parts_of_output, python},
     support::*,
 };
 
@@ -73,15 +73,22 @@ fn other_shared_files_decode_as_pillow_gives_them() {
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
+#[test]
+fn irregular_shared_files_give_pillows_pixels_from_both_decoders() {
+    let mut pillow = Pillow::start();
+    for path in shared_images("../inputs/images").iter().filter(|path| !path.ends_with("avif_content.jpg")) {
+        let file = read(path);
+        let (size, reference) = pillow.render(&file, true, &[]);
+        for engine in [&SHADERS, &LIBRARIES] {
+            let ours = decode(engine, &file, size, true);
+            assert_eq!(ours.map(|ours| difference(&ours, &reference)), Ok(0), "{path:?}");
+        }
+    }
+}
+
 /// GIFs with transparency or another canvas, animated and turned WebPs, and TIFFs in each mode.
 pub fn awkward_kinds() -> Vec<Bytes> {
-    let output = python(include_str!("write_kinds.py")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    let (mut rest, mut files) = (Bytes::from(output.stdout), Vec::new());
-    while let Ok(length) = rest.try_get_u32_le() {
-        files.push(rest.split_to(length as usize));
-    }
-    files
+    parts_of_output(&mut python(include_str!("write_kinds.py")))
 }
 
 #[test]
@@ -99,7 +106,7 @@ fn awkward_kinds_that_pillow_saves_decode_as_it_gives_them() {
 }
 
 #[test]
-fn arbitrary_and_spliced_jpeg_headers_never_panic_or_give_other_pixels() {
+fn arbitrary_and_spliced_jpeg_headers_get_one_verdict_from_both_decoders() {
     let whole = jpeg(Size { width: 24, height: 16 }, 80, Subsamp::Sub2x2);
     let boundaries: Vec<_> =
         (2..whole.len() - 1).filter(|&at| whole[at] == 0xFF && whole[at + 1] != 0).collect();
@@ -126,7 +133,7 @@ fn arbitrary_and_spliced_jpeg_headers_never_panic_or_give_other_pixels() {
     let reference = run(&LIBRARIES, &corner, &files);
     assert!(reference.iter().filter(|result| result.is_ok()).count() > 100);
     for ((ours, theirs), file) in run(&SHADERS, &corner, &files).iter().zip(&reference).zip(&files) {
-        assert!(theirs.is_err() || ours == theirs, "{:?}: {file:02x}", ours.as_ref().err());
+        assert!(ours == theirs, "{:?}: {file:02x}", ours.as_ref().err());
     }
 }
 

@@ -10,3 +10,4 @@ mod geometry;
 mod memory;
 mod pillow;
 mod support;
+mod variants;

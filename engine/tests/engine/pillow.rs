@@ -6,6 +6,7 @@ use std::{
     process::{Child, Command, Stdio},
 };
 
+use bytes::{Buf, Bytes};
 use feedmill_pipeline::{Action, Rect, Size};
 use serde_json::json;
 
@@ -20,6 +21,17 @@ pub fn python(script: &str) -> Command {
     let mut command = Command::new(python);
     command.args(["-W", "ignore", "-c", script]);
     command
+}
+
+/// Runs a script that writes runs of bytes, each after its length.
+pub fn parts_of_output(script: &mut Command) -> Vec<Bytes> {
+    let output = script.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let (mut rest, mut parts) = (Bytes::from(output.stdout), Vec::new());
+    while let Ok(length) = rest.try_get_u32_le() {
+        parts.push(rest.split_to(length as usize));
+    }
+    parts
 }
 
 impl Pillow {

@@ -2,14 +2,13 @@
 
 use feedmill_pipeline::Size;
 use gif::{ColorOutput, DecodeOptions};
-use image::metadata::Orientation;
 
-use super::{Admit, Decoded, invalid, pixels};
+use super::{Admit, colour_table, invalid, pixels};
 use crate::{DecodeError, render::Raster};
 
 const NAME: &str = "GIF";
 
-pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeError> {
+pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Raster, DecodeError> {
     let mut options = DecodeOptions::new();
     options.set_color_output(ColorOutput::Indexed);
     let mut decoder = options.read_info(file).map_err(invalid(NAME))?;
@@ -25,10 +24,7 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
         Size { width: side(decoder.width(), left + width), height: side(decoder.height(), top + height) };
     admit(size, 1)?;
 
-    let mut colours = [[0; 4]; 256];
-    for (colour, entry) in colours.iter_mut().zip(decoder.palette().map_err(invalid(NAME))?.chunks_exact(3)) {
-        colour[..3].copy_from_slice(entry);
-    }
+    let colours = colour_table(decoder.palette().map_err(invalid(NAME))?.as_chunks().0.iter().copied());
     let mut indices = vec![0; width * height];
     decoder.read_into_buffer(&mut indices).map_err(invalid(NAME))?;
 
@@ -38,5 +34,5 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
     {
         row[left..].iter_mut().zip(indices).for_each(|(pixel, &index)| *pixel = colours[usize::from(index)]);
     }
-    Ok(Decoded { raster, orientation: Orientation::NoTransforms })
+    Ok(raster)
 }

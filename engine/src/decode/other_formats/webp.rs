@@ -1,13 +1,12 @@
 //! WebP through libwebp, as Pillow uses it: the first frame is copied onto an empty canvas, never blended.
 
-use std::{marker::PhantomData, mem, slice};
+use std::{ffi::CStr, marker::PhantomData, mem, slice};
 
 use feedmill_pipeline::Size;
-use image::metadata::Orientation;
 use libwebp_sys::{self as raw, WebPDemuxState as State, WebPFormatFeature as Feature};
 
-use super::{Admit, Decoded, invalid};
-use crate::{DecodeError, render::Raster};
+use super::{Admit, Decoded, TRUNCATED, invalid};
+use crate::{DecodeError, decode::Metadata, render::Raster};
 
 /// A lossless frame has words of its own for its pixels and for its transforms.
 const WORKING_BYTES: u64 = 6;
@@ -34,7 +33,8 @@ pub(super) fn decode(file: &[u8], admit: &mut Admit) -> Result<Decoded, DecodeEr
     if written.is_null() {
         return Err(invalid("WebP")("its pixel data is damaged"));
     }
-    Ok(Decoded { raster, orientation: container.orientation().unwrap_or(Orientation::NoTransforms) })
+    let [exif, xmp] = [c"EXIF", c"XMP "].map(|name| container.chunk(name).unwrap_or_default().into());
+    Ok(Decoded { raster, orientation: Metadata { exif, xmp }.orientation() })
 }
 
 /// The chunks of a file, which it points into.
@@ -52,7 +52,7 @@ impl<'a> Container<'a> {
             State::WEBP_DEMUX_DONE => Ok(container),
             State::WEBP_DEMUX_PARSE_ERROR => Err(invalid("WebP")("its chunks are damaged")),
             State::WEBP_DEMUX_PARSING_HEADER | State::WEBP_DEMUX_PARSED_HEADER => {
-                Err(invalid("WebP")("it is truncated"))
+                Err(invalid("WebP")(TRUNCATED))
             }
         }
     }
@@ -75,15 +75,14 @@ impl<'a> Container<'a> {
         }
     }
 
-    fn orientation(&self) -> Option<Orientation> {
+    /// The first chunk with this name of four letters.
+    fn chunk(&self, name: &CStr) -> Option<&'a [u8]> {
         // SAFETY: as for a frame.
-        let exif = unsafe {
+        unsafe {
             let mut found: raw::WebPChunkIterator = mem::zeroed();
-            (raw::WebPDemuxGetChunk(self.0, c"EXIF".as_ptr(), 1, &mut found) != 0)
-                .then(|| slice::from_raw_parts(found.chunk.bytes, found.chunk.size))?
-        };
-        // Some programs keep the prefix that it has in a JPEG.
-        Orientation::from_exif_chunk(exif.strip_prefix(b"Exif\0\0").unwrap_or(exif))
+            (raw::WebPDemuxGetChunk(self.0, name.as_ptr(), 1, &mut found) != 0)
+                .then(|| slice::from_raw_parts(found.chunk.bytes, found.chunk.size))
+        }
     }
 }
 
