@@ -38,6 +38,7 @@ pub use crate::{
     cluster::Cluster,
     embedded::{Embedded, StartError},
     job::{LocationError, dataset_location, read_pipeline, write_pipeline},
+    terminal::printable_error,
 };
 use crate::{
     logging::{LogArgs, Role},

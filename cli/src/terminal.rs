@@ -8,6 +8,7 @@ use std::{
 };
 
 use feedmill_client::Error;
+use feedmill_pipeline::{PipelineError, Place};
 use feedmill_proto::printable;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
@@ -40,13 +41,20 @@ pub(crate) fn note(message: impl Display) {
 }
 
 pub(crate) fn error(error: &anyhow::Error) {
-    let text = format!("error: {error:#}");
-    match error.downcast_ref() {
-        _ if logging::is_json() => tracing::error!("{error:#}"),
-        // It has a line for each file.
-        Some(Error::BadSamples(_)) => text.lines().for_each(note),
-        _ => note(text),
+    match logging::is_json() {
+        true => tracing::error!("{error:#}"),
+        false => format!("error: {}", printable_error(error)).lines().for_each(note),
     }
+}
+
+/// An error with its causes. Only a list of bad files, or of what an import lacks, takes several lines.
+pub fn printable_error(error: &anyhow::Error) -> String {
+    let causes = error.chain().map(|cause| {
+        let may_be_list = matches!(cause.downcast_ref(), Some(Error::BadSamples(_)))
+            || matches!(cause.downcast_ref(), Some(PipelineError { place: Place::Pipeline, .. }));
+        if may_be_list { printable::lines(cause) } else { printable::line(cause) }
+    });
+    Vec::from_iter(causes).join(": ")
 }
 
 /// A bar that counts to `length`. Like a spinner, it shows only on a terminal, and goes when it is dropped.

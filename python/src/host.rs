@@ -8,10 +8,9 @@ use std::{
     time::Duration,
 };
 
-use feedmill::Cluster;
+use feedmill::{Cluster, printable_error};
 use feedmill_client::Options;
 use feedmill_engine::{AdapterSummary, adapter_for, adapters};
-use feedmill_proto::printable;
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use tokio::{runtime::Runtime, task::JoinSet};
@@ -67,8 +66,7 @@ impl Host {
         }
         let threads = Threads(Some(Runtime::new()?));
         let cluster = threads.wait(Cluster::start(flags.clone()), || Ok(()))?;
-        let cluster =
-            cluster.map_err(|error| ClusterError::new_err(printable::line(format!("{error:#}"))))?;
+        let cluster = cluster.map_err(|error| ClusterError::new_err(printable_error(&error)))?;
         let host = Arc::new(Self { threads, cluster, _last: ReturnsMemory });
         HOSTS.lock().insert(flags, Arc::downgrade(&host));
         Ok(host)

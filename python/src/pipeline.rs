@@ -2,6 +2,7 @@
 
 use std::{io, path::PathBuf};
 
+use feedmill::printable_error;
 use feedmill_client::Spec;
 use feedmill_pipeline::Plan;
 use feedmill_proto::printable;
@@ -21,13 +22,13 @@ impl Pipeline {
     fn parse(bytes: &[u8]) -> PyResult<Self> {
         feedmill_pipeline::parse(bytes)
             .and_then(Self::check)
-            .map_err(|error| PipelineError::new_err(printable::line(error)))
+            .map_err(|error| PipelineError::new_err(printable_error(&error.into())))
     }
 
     #[staticmethod]
     fn read(path: PathBuf) -> PyResult<Self> {
         let stored = feedmill::read_pipeline(&path).map_err(|error| {
-            let message = printable::line(format!("{error:#}"));
+            let message = printable_error(&error);
             match error.downcast_ref::<io::Error>() {
                 Some(cause) => io::Error::new(cause.kind(), message).into(),
                 None => PipelineError::new_err(message),

@@ -48,6 +48,15 @@ fn names_that_a_command_is_given_are_escaped_in_its_results_and_errors() {
     assert!(serde_json::from_str::<Value>(&json).unwrap()["message"].as_str().unwrap().contains(NAME));
 }
 
+#[test]
+fn the_list_of_what_an_import_lacks_keeps_its_lines() {
+    let folder = tempfile::tempdir().unwrap();
+    let odd = folder.path().join(NAME);
+    fs::copy(repository().join("pipeline/tests/samples/reject-unnamed-operators.rocal"), &odd).unwrap();
+    let error = fail(feedmill().arg("inspect").arg(odd));
+    assert!(lines_with_name(&error) == 1 && error.contains("pipeline:\n  - "), "{error}");
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_datasets_name_is_escaped_in_the_status_the_servers_log_and_a_refusal() {
     let root = tempfile::tempdir().unwrap();
