@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Position;
+use crate::{JobInfo, Position};
 
 /// The same on every rank at the same step, and good for any batch size and world size.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Checkpoint {
     pub pipeline_digest: String,
     pub manifest_digest: String,
     pub order_digest: String,
+    /// The epoch that goes on in the first release's order of Parquet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub windowed_epoch: Option<u64>,
 }
 
 /// Whether a checkpoint may be resumed with other steps or outputs than it was taken with.
@@ -44,6 +47,14 @@ pub enum CheckpointError {
 
 impl Checkpoint {
     pub const VERSION: u32 = 1;
+
+    /// The same place in this release's terms, if it was taken in an order that the job of `info` no longer has.
+    pub fn upgraded(self, info: &JobInfo) -> Self {
+        if info.windowed_order_digest.is_empty() || self.order_digest != info.windowed_order_digest {
+            return self;
+        }
+        Self { order_digest: info.order_digest.clone(), windowed_epoch: Some(self.epoch), ..self }
+    }
 
     /// The position to go on from, if this checkpoint belongs to the job that `current` was taken from.
     pub fn resume(&self, current: &Self, change: PipelineChange) -> Result<Position, CheckpointError> {

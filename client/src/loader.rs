@@ -192,20 +192,30 @@ impl Loader {
             pipeline_digest: blake3::Hash::from(self.spec.plan.digest()).to_string(),
             manifest_digest: self.info().manifest_digest.clone(),
             order_digest: self.info().order_digest.clone(),
+            windowed_epoch: self.spec.sampling.windowed_epoch,
         }
     }
 
     /// Goes on from a checkpoint, which any rank may have taken at any batch size and world size.
     /// A loader whose job and pipeline have no seed takes the checkpoint's.
     pub async fn restore(&mut self, checkpoint: &Checkpoint, change: PipelineChange) -> Result<(), Error> {
-        let seed = checkpoint.seed.unwrap_or(0);
-        if self.has_own_seed || seed == self.spec.seed {
-            return self.seek(checkpoint.resume(&self.checkpoint(), change)?).await;
+        let (seed, mut job, mut reseeded) = (checkpoint.seed.unwrap_or(0), Job::clone(&self.job), None);
+        if !self.has_own_seed && seed != self.spec.seed {
+            job.seed = Some(seed);
+            let idle = Options { start: Position::default(), end_epoch: Some(0), ..self.options.clone() };
+            reseeded = Some(Self::open(job.clone(), idle).await?);
         }
-        let job = Job { seed: Some(seed), ..Job::clone(&self.job) };
-        let idle = Options { start: Position::default(), end_epoch: Some(0), ..self.options.clone() };
-        let start = checkpoint.resume(&Self::open(job.clone(), idle).await?.checkpoint(), change)?;
-        self.change(job, start, self.options.end_epoch).await
+        let current = reseeded.as_ref().unwrap_or(self);
+        let checkpoint = checkpoint.clone().upgraded(current.info());
+        let start = checkpoint.resume(&current.checkpoint(), change)?;
+        if checkpoint.windowed_epoch != self.spec.sampling.windowed_epoch {
+            job.sampling.get_or_insert_default().windowed_epoch = checkpoint.windowed_epoch;
+        }
+        if job == *self.job {
+            self.seek(start).await
+        } else {
+            self.change(job, start, self.options.end_epoch).await
+        }
     }
 
     /// Every sample's label, in the manifest's order; -1 where there is none.

@@ -174,6 +174,10 @@ impl Timeline {
         JobInfo {
             manifest_digest: manifest.digest().to_string(),
             order_digest: order.digest().to_string(),
+            windowed_order_digest: order
+                .windowed_digest()
+                .map(|digest| digest.to_string())
+                .unwrap_or_default(),
             samples: manifest.len(),
             classes: manifest.classes().iter().map(|class| (class.name.clone(), class.label)).collect(),
             epoch_length: order.epoch_length(),

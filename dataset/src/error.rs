@@ -53,6 +53,11 @@ pub enum Error {
     HugeBatch,
     #[error("the cache in {place} is in use by another process; give each worker a folder of its own")]
     CacheInUse { place: String },
+    #[error(
+        "these Parquet files can only be decoded in large pieces, so shuffling them takes {size} bytes in {folder}, where \
+         the worker may use {room}; set its TMPDIR to a disk with twice as much free as is needed, or write the files with snappy"
+    )]
+    NoScratchRoom { folder: String, size: u64, room: u64 },
 
     #[error("cannot use the URL {place}: {cause}")]
     BadUrl { place: String, cause: &'static str },

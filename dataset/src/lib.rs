@@ -25,7 +25,7 @@ pub use feedmill_proto::v1::{Dataset, FieldKind, LastBatch, Listing, RowList, Sa
 pub use manifest::{Class, Digest, Manifest, ManifestStore};
 pub use order::{Epoch, Order, Row, Schedule};
 pub use progress::Progress;
-pub use reader::{Batch, Reader, bytes_fetched_ahead, field_bytes, image_bytes, sample_name};
+pub use reader::{Batch, Reader, bytes_fetched_ahead, current_since, field_bytes, image_bytes, sample_name};
 pub use source::{ListProblem, tabulate};
-pub use storage::StoreOptions;
+pub use storage::{StoreOptions, now};
 pub use whole_file::WholeFile;

@@ -18,7 +18,7 @@ pub const LIST_BYTES: u64 = 16 << 30;
 /// The bytes of one column of a Parquet row group, which is decoded whole, and the group's rows.
 pub const ROW_GROUP_BYTES: u64 = 2 << 30;
 pub const ROW_GROUP_ROWS: u64 = 1 << 24;
-/// The bytes of images in the Parquet row groups that are shuffled together. It is part of the order.
+/// The bytes of images in the Parquet row groups that the first release shuffled together. It is part of that order.
 pub const SHUFFLE_WINDOW_BYTES: u64 = 512 << 20;
 /// The bytes that one batch may fetch ahead.
 pub const BATCH_BYTES: u64 = 16 << 30;

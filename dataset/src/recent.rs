@@ -19,6 +19,10 @@ impl<K: Hash + Eq, V> Recent<K, V> {
         self.entries.get(key).map(|(value, _)| value)
     }
 
+    pub fn free(&self) -> u64 {
+        self.budget - self.used
+    }
+
     /// Adds or replaces an entry, and gives the keys that had to go.
     pub fn insert(&mut self, key: K, value: V, bytes: u64) -> Vec<K> {
         self.used += bytes;

@@ -9,3 +9,8 @@ pub(crate) const SIZE: u64 = 512;
 pub(crate) fn hash(header: &[u8]) -> u32 {
     short_hash(&[&header[..100], &header[124..136]]) as u32
 }
+
+/// Covers a member's content as well.
+pub(crate) fn checksum(header_hash: u32, content: &[u8]) -> u32 {
+    header_hash ^ crc32fast::hash(content)
+}

@@ -110,9 +110,50 @@ def odd_tars():
     Path("grouped.json").write_text(json.dumps(grouped))
 
 
-def many_row_groups():
-    images = [bytes([row]) * 50_000 for row in range(120)]
-    write_parquet("groups.parquet", {"image": images}, row_group_size=1, use_dictionary=False)
+def parquet_layouts():
+    """The same 40 rows in every codec, encoding and size of page. Each value is also a file."""
+    draws = random.Random(0)
+    values = [b"header" * 50 + draws.randbytes(draws.randrange(60_000)) for _ in range(36)]
+    values += [None, b"", values[3], b"ab" * 100_000]
+    draws.shuffle(values)
+    for row, value in enumerate(values):
+        if value is not None:
+            Path(str(row)).write_bytes(value)
+    small_pages = {"write_batch_size": 2, "data_page_size": 50_000}
+    layouts = {
+        "dictionary": {},
+        "plain": {"use_dictionary": False, "data_page_version": "2.0"},
+        "pages": {"dictionary_pagesize_limit": 100_000, **small_pages},
+        "lengths": {"use_dictionary": False, "column_encoding": "DELTA_LENGTH_BYTE_ARRAY", **small_pages},
+        "prefixes": {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"},
+    }
+    for codec in ["none", "snappy", "zstd", "gzip", "lz4"]:
+        for name, options in layouts.items():
+            columns = {"image": values, "mask": values[::-1]}
+            write_parquet(f"{codec}-{name}.parquet", columns, compression=codec, row_group_size=25, **options)
+
+
+def sorted_parquets():
+    """Eight row groups, each one class in one page. An image starts with its row."""
+    draws = random.Random(0)
+    columns = {
+        "image": [row.to_bytes(2, "little") + draws.randbytes(5000) for row in range(800)],
+        "label": [row // 100 for row in range(800)],
+    }
+    for codec in ["snappy", "zstd"]:
+        write_parquet(f"{codec}.parquet", columns, compression=codec, row_group_size=100)
+
+
+def rewritten_parquets():
+    """Files of one size and one footer, with the images or the labels in another order."""
+    images, labels = [b"ant", b"bee", b"cat"], [0, 1, 2]
+    for name, columns in {
+        "first": {"image": images, "label": labels},
+        "reshuffled": {"image": images[::-1], "label": labels[::-1]},
+        "images": {"image": images[::-1], "label": labels},
+        "labels": {"image": images, "label": labels[::-1]},
+    }.items():
+        write_parquet(name, columns, compression="none")
 
 
 def odd_parquets():

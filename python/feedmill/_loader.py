@@ -329,7 +329,7 @@ class Loader(Generic[_Yielded]):
         share = self._sharing.share_so_far()
         order = self._order(share, seed, place)
         with order.open(self._feeds, 0, works_ahead=False) as feed:
-            current = order.checkpoint(feed)
+            stored, current = feed.client.upgraded(stored), order.checkpoint(feed)
             if self._sampled is not None and place.position == 0:
                 # Between epochs, the sampler had not been asked for this one's rows yet.
                 current["order_digest"] = state["order_digest"]
@@ -337,6 +337,9 @@ class Loader(Generic[_Yielded]):
             is_at_end = order.is_at_end(feed, place.position)
             self._learn(order, feed, share)
         self._sharing.settled_seed = seed
+        if (windowed_epoch := json.loads(stored).get("windowed_epoch")) != self._job.get("windowed_epoch"):
+            self._job = self._job | {"windowed_epoch": windowed_epoch}
+            self._describe(share, seed, place)
         notes = _notes({**place.notes, **self._checkpoint})
         self._epochs.restore(Place(place.epoch + 1) if is_at_end else replace(place, notes=notes))
 

@@ -108,8 +108,13 @@ impl Loader {
     }
 
     fn checkpoint(&self, py: Python<'_>) -> PyResult<String> {
-        let checkpoint = self.with(py, |open| Ok(open.client.checkpoint()))?;
-        Ok(serde_json::to_string(&checkpoint).expect("it has only numbers and text"))
+        self.with(py, |open| Ok(to_json(&open.client.checkpoint())))
+    }
+
+    /// `checkpoint` in this release's terms.
+    fn upgraded(&self, py: Python<'_>, checkpoint: &str) -> PyResult<String> {
+        let checkpoint = parse(checkpoint)?;
+        self.with(py, |open| Ok(to_json(&checkpoint.upgraded(open.client.info()))))
     }
 
     /// Fails if `checkpoint` is none, or if it does not belong to the job that `current` was taken from.
@@ -189,6 +194,10 @@ impl Loader {
 
 fn closed() -> PyErr {
     FeedmillError::new_err("the loader is closed; open a new one")
+}
+
+fn to_json(checkpoint: &Checkpoint) -> String {
+    serde_json::to_string(checkpoint).expect("it has only numbers and text")
 }
 
 fn parse(checkpoint: &str) -> PyResult<Checkpoint> {

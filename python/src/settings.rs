@@ -29,6 +29,8 @@ pub(crate) struct JobSettings {
     epoch_length: Option<u64>,
     rows: Option<Vec<u64>>,
     streamed: bool,
+    #[pyo3(default)]
+    windowed_epoch: Option<u64>,
     /// The name of a [`LastBatch`].
     last_batch: String,
     on_error: String,
@@ -73,6 +75,7 @@ impl JobSettings {
             rows: self.rows.map(|ids| RowList { ids }),
             shard: None,
             streamed: self.streamed,
+            windowed_epoch: self.windowed_epoch,
         });
         Ok(Job {
             pipeline: Some(pipeline),

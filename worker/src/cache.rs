@@ -10,6 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use feedmill_dataset::{current_since, now};
 use feedmill_proto::v1::{Report, WorkOrder};
 use parking_lot::Mutex;
 use prost::Message;
@@ -45,6 +46,8 @@ struct Entry {
     /// 0 until the answer is there.
     bytes: u64,
     since: Instant,
+    /// No file was read for it before then. A job that was listed later may have to see newer ones.
+    begun_at: i64,
 }
 
 /// One order's hold on an answer, which it or another order prepares.
@@ -63,12 +66,12 @@ impl Cache {
         self.entries.lock().values().map(|entry| entry.bytes).sum()
     }
 
-    /// `None` if no other job is expected to want this order's answer.
-    pub fn claim(&self, order: &mut WorkOrder) -> Option<Claim<'_>> {
+    /// `None` if no other job is expected to want this order's answer, or if a shared one could be stale.
+    pub fn claim(&self, order: &WorkOrder) -> Option<Claim<'_>> {
         let followers = order.followers?;
-        let rows = std::mem::take(&mut order.rows);
-        let content = WorkOrder {
-            rows,
+        let mut samples = order.rows.iter().filter_map(|row| row.sample.as_ref());
+        let needed_since = samples.try_fold(0, |latest, sample| Some(current_since(sample)?.max(latest)))?;
+        let mut content = WorkOrder {
             job: 0,
             age_milliseconds: 0,
             followers: None,
@@ -76,15 +79,25 @@ impl Cache {
             traceparent: String::new(),
             ..order.clone()
         };
+        // Each job has a listing of its own, at its own time.
+        content.rows.iter_mut().filter_map(|row| row.sample.as_mut()).for_each(|sample| sample.listed_at = 0);
         let key = blake3::hash(&content.encode_to_vec());
-        order.rows = content.rows;
 
         let mut entries = self.entries.lock();
+        if entries.get(&key).is_some_and(|entry| entry.begun_at < needed_since) {
+            return None;
+        }
         let entry = entries.entry(key).and_modify(|entry| {
             (entry.followers, entry.was_shared) = (entry.followers.saturating_sub(1), true);
         });
-        let new =
-            || Entry { cell: Arc::default(), followers, was_shared: false, bytes: 0, since: Instant::now() };
+        let new = || Entry {
+            cell: Arc::default(),
+            followers,
+            was_shared: false,
+            bytes: 0,
+            since: Instant::now(),
+            begun_at: now(),
+        };
         Some(Claim { cache: self, key, cell: entry.or_insert_with(new).cell.clone() })
     }
 
@@ -134,23 +147,42 @@ fn make_room(entries: &mut HashMap<blake3::Hash, Entry>, bytes: u64, capacity: u
 
 #[cfg(test)]
 mod tests {
+    use feedmill_proto::v1::{Row, Sample};
+
     use super::*;
 
     /// Whether the cache had the answer.
     fn ask(cache: &Cache, epoch: u64, job: u64, followers: u32) -> bool {
-        let claim =
-            cache.claim(&mut WorkOrder { epoch, job, followers: Some(followers), ..Default::default() });
+        let claim = cache.claim(&WorkOrder { epoch, job, followers: Some(followers), ..Default::default() });
         claim.unwrap().cell.set(Answer { report: Report::default(), data: Vec::new() }).is_err()
+    }
+
+    #[test]
+    fn an_answer_is_shared_only_while_its_files_are_known_to_be_current() {
+        let cache = Cache::new(8 * ENTRY_BYTES);
+        let is_shared = |version, listed_at| {
+            let sample = Some(Sample { version, listed_at, ..Sample::default() });
+            let rows = vec![Row { sample, ..Row::default() }];
+            let claim = cache.claim(&WorkOrder { rows, followers: Some(9), ..WorkOrder::default() });
+            claim.is_some_and(|claim| {
+                claim.cell.set(Answer { report: Report::default(), data: Vec::new() }).is_err()
+            })
+        };
+        let (early, late) = (now() - 1_000_000, i64::MAX);
+        assert_eq!([is_shared(1, early), is_shared(1, early + 1), is_shared(1, 0)], [false, true, true]);
+        assert!(!is_shared(3, early), "the file has another version");
+        assert!(!is_shared(1, late), "a saved manifest was opened after the files were read");
+        assert_eq!([is_shared(2, 0), is_shared(2, 0)], [false; 2], "the store gives no ETag");
     }
 
     #[test]
     fn an_answer_is_kept_until_its_followers_have_it_and_within_the_capacity() {
         let cache = Cache::new(2 * ENTRY_BYTES);
-        assert!(cache.claim(&mut WorkOrder::default()).is_none());
+        assert!(cache.claim(&WorkOrder::default()).is_none());
         assert_eq!([0, 1, 2].map(|epoch| ask(&cache, epoch, 1, 1)), [false; 3]);
         assert_eq!(cache.bytes(), 2 * ENTRY_BYTES);
         assert_eq!([0, 1, 2].map(|epoch| ask(&cache, epoch, 2, 0)), [true, true, false]);
-        drop(cache.claim(&mut WorkOrder { followers: Some(3), ..WorkOrder::default() }));
+        drop(cache.claim(&WorkOrder { followers: Some(3), ..WorkOrder::default() }));
         assert!(cache.entries.lock().is_empty());
     }
 }

@@ -85,7 +85,7 @@ impl Service {
     }
 
     /// The ticket holds the answer's memory.
-    pub async fn answer(&self, mut order: WorkOrder) -> Result<(Answer, Ticket), Status> {
+    pub async fn answer(&self, order: WorkOrder) -> Result<(Answer, Ticket), Status> {
         let rows = order.rows.len() as u64;
         if !(1..=limits::BATCH_SIZE.into()).contains(&rows) {
             let message = format!("the order has {rows} rows; give 1 to {}", limits::BATCH_SIZE);
@@ -94,7 +94,7 @@ impl Service {
         let (now, age) = (Instant::now(), Duration::from_millis(order.age_milliseconds.into()));
         let asker = Asker { job: order.job, since: now.checked_sub(age).unwrap_or(now) };
         let mut ticket = self.admission.enter(asker, rows, order.encoded_len() as u64)?;
-        let answer = match self.cache.claim(&mut order) {
+        let answer = match self.cache.claim(&order) {
             None => self.fill(order, &mut ticket).await?,
             Some(claim) => {
                 let mut is_shared = true;

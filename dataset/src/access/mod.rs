@@ -23,7 +23,7 @@ pub(crate) use self::url::{Provider, Url, unescape};
 use crate::{
     Error, Result, StoreOptions,
     error::show,
-    storage::{Remote, Stores},
+    storage::{Remote, Stamp, Stores},
 };
 
 /// `NONBLOCK` makes opening a FIFO return at once; it has no effect on files and folders.
@@ -111,10 +111,12 @@ impl Access {
             .map_err(|cause| Error::read(location, cause))
     }
 
-    /// Opens a regular file and tells its size.
-    pub(crate) fn open_file(&self, location: &[u8]) -> Result<(File, u64)> {
+    /// Opens a regular file and tells its size and version.
+    pub(crate) fn open_file(&self, location: &[u8]) -> Result<(File, u64, Stamp)> {
         match self.open(location)? {
-            (fd, stat) if file_type(&stat) == FileType::RegularFile => Ok((fd.into(), stat.st_size as u64)),
+            (fd, stat) if file_type(&stat) == FileType::RegularFile => {
+                Ok((fd.into(), stat.st_size as u64, Stamp::of_file(&stat)))
+            }
             _ => Err(Error::NotAFile { place: show(location) }),
         }
     }

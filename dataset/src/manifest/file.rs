@@ -1,4 +1,5 @@
-//! The stored form of a manifest: [`MAGIC`], the version, a checksum, the header and the rows.
+//! The stored form of a manifest: [`MAGIC`], the version, a checksum, the header, the rows' annexes
+//! and the rows. Version 1 has no annexes.
 
 use std::{
     fs::{self, File, Permissions},
@@ -8,13 +9,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use prost::Message;
+use prost::{Message, encoding::encode_varint};
 
 use super::{Digest, Header, Manifest, Rows, folder_of, locate, rows};
 use crate::{Error, Result, error::show};
 
 pub(crate) const MAGIC: &[u8] = b"\x89FEEDMILL MANIFEST\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 impl Manifest {
     /// Writes the manifest. The file appears whole or not at all. Blocks.
@@ -52,20 +53,23 @@ impl Manifest {
             .map_err(|cause| Error::read(path.as_os_str().as_bytes(), cause))
     }
 
-    /// What [`Manifest::write_to`] writes, without a copy of the rows.
-    pub(super) fn stored(&self) -> [Bytes; 2] {
-        self.stored_with_base(&self.header.base)
+    /// For a running job, which goes on with the same listing. The rows are not copied.
+    pub(super) fn stored(&self) -> [Bytes; 3] {
+        self.stored_with(&self.header)
     }
 
     fn write_with_base(&self, base: &[u8], writer: &mut impl Write) -> io::Result<()> {
-        self.stored_with_base(base).iter().try_for_each(|part| writer.write_all(part))
+        let header = Header { base: base.into(), ..self.header.clone() };
+        self.stored_with(&header).iter().try_for_each(|part| writer.write_all(part))
     }
 
-    fn stored_with_base(&self, base: &[u8]) -> [Bytes; 2] {
-        let header = Header { base: base.into(), ..self.header.clone() }.encode_to_vec();
-        let mut start = [MAGIC, &VERSION.to_le_bytes(), checksum(&header, self.digest).as_bytes()].concat();
+    fn stored_with(&self, header: &Header) -> [Bytes; 3] {
+        let (header, annexes) = (header.encode_to_vec(), self.rows.annexes());
+        let mut start =
+            [MAGIC, &VERSION.to_le_bytes(), checksum(&header, annexes, self.digest).as_bytes()].concat();
         rows::put_bytes(&header, &mut start);
-        [start.into(), self.rows.packed().clone()]
+        encode_varint(annexes.len() as u64, &mut start);
+        [start.into(), annexes.clone(), self.rows.packed().clone()]
     }
 
     /// Reads a manifest of the caller's own, whatever the data roots. Blocks.
@@ -85,25 +89,29 @@ impl Manifest {
         let (version, rest) =
             bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk).ok_or_else(damaged)?;
         match u32::from_le_bytes(*version) {
-            VERSION => decode(bytes.slice_ref(rest), folder_of(location)).ok_or_else(damaged),
+            version @ 1..=VERSION => {
+                decode(bytes.slice_ref(rest), version, folder_of(location)).ok_or_else(damaged)
+            }
             version => Err(Error::ManifestVersion { place: show(location), version }),
         }
     }
 }
 
-fn decode(bytes: Bytes, folder: &[u8]) -> Option<Manifest> {
+fn decode(bytes: Bytes, version: u32, folder: &[u8]) -> Option<Manifest> {
     let (stored_checksum, mut rest) = bytes.split_first_chunk()?;
     let encoded_header = rows::take_bytes(&mut rest)?;
     let mut header = Header::decode(encoded_header).ok()?;
     header.base = locate(folder, &header.base);
-    let rows = Rows::from_packed(bytes.slice_ref(rest))?;
+    header.was_saved |= version == 1;
+    let annexes = if version == 1 { &[] } else { rows::take_bytes(&mut rest)? };
+    let rows = Rows::from_packed(bytes.slice_ref(rest), bytes.slice_ref(annexes))?;
     let in_blocks = header.blocks.iter().try_fold(0u64, |sum, block| sum.checked_add(block.rows))?;
     (header.blocks.is_empty() || in_blocks == rows.len()).then_some(())?;
     let manifest = Manifest::new(header, rows);
-    let whole = checksum(encoded_header, manifest.digest) == Digest::from_bytes(*stored_checksum);
+    let whole = checksum(encoded_header, annexes, manifest.digest) == Digest::from_bytes(*stored_checksum);
     (whole && !manifest.is_empty()).then_some(manifest)
 }
 
-fn checksum(header: &[u8], digest: Digest) -> Digest {
-    blake3::keyed_hash(digest.as_bytes(), header)
+pub(super) fn checksum(header: &[u8], annexes: &[u8], digest: Digest) -> Digest {
+    blake3::Hasher::new_keyed(digest.as_bytes()).update(header).update(annexes).finalize()
 }

@@ -2,22 +2,27 @@
 
 mod fields;
 mod file;
+mod groups;
 mod parts;
 mod rows;
 mod store;
 
-use std::{fmt, iter};
+use std::{collections::BTreeMap, fmt, iter, sync::Arc};
 
 use bytes::Bytes;
 use feedmill_proto::v1::{self, ParquetCell, TarMember, part::Place};
+use prost::Message;
 
+use self::groups::Groups;
 pub use self::store::ManifestStore;
 pub(crate) use self::{
     file::MAGIC,
     parts::{KEY_SEPARATOR, Part},
     rows::{Entry, Rows, RowsBuilder},
 };
-use crate::{Access, Dataset, Progress, Result, Sample, error::show, is_url, progress::Tally, source};
+use crate::{
+    Access, Dataset, Progress, Result, Sample, error::show, is_url, progress::Tally, source, storage,
+};
 
 /// A BLAKE3 hash. It prints as hexadecimal.
 pub type Digest = blake3::Hash;
@@ -31,22 +36,35 @@ pub struct Class {
 }
 
 /// What a manifest holds besides its rows.
-#[derive(Clone, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Header {
     /// What the rows' relative paths follow. It ends in a slash.
     #[prost(bytes = "vec", tag = "1")]
     pub base: Vec<u8>,
     #[prost(message, repeated, tag = "2")]
     pub classes: Vec<Class>,
-    /// Changes when files are written again. The digest leaves it out, as a copy has another.
-    #[prost(fixed64, tag = "3")]
-    pub generation: u64,
     /// The columns of Parquet or of a client's table: first the image, then the fields.
     #[prost(message, repeated, tag = "4")]
     pub columns: Vec<Column>,
-    /// The runs of rows that can only be read together. Empty if any row can be read alone.
+    /// Parquet's row groups.
     #[prost(message, repeated, tag = "5")]
     pub blocks: Vec<Block>,
+    /// When the files were listed or a saved manifest was opened, in microseconds since 1970.
+    #[prost(int64, tag = "6")]
+    pub listed_at: i64,
+    /// Whether it comes from a saved manifest, whose files may have been copied since.
+    #[prost(bool, tag = "7")]
+    pub was_saved: bool,
+}
+
+/// What a row says of a shard's content, beyond what the digest covers.
+#[derive(prost::Message)]
+pub(crate) struct Notes {
+    #[prost(message, tag = "1")]
+    pub label_member: Option<v1::LabelMember>,
+    /// The Parquet values that can be read alone, by the index of their column.
+    #[prost(btree_map = "uint32, message", tag = "2")]
+    pub spans: BTreeMap<u32, v1::ParquetSpan>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -59,12 +77,15 @@ pub(crate) struct Column {
     pub kind: i32,
 }
 
-#[derive(Clone, Copy, prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub(crate) struct Block {
     #[prost(uint64, tag = "1")]
     pub rows: u64,
     #[prost(uint64, tag = "2")]
     pub bytes: u64,
+    /// One for each of the header's columns. The first release saved none.
+    #[prost(message, repeated, tag = "3")]
+    pub chunks: Vec<v1::ParquetChunk>,
 }
 
 /// A location up to and including its last slash.
@@ -79,8 +100,10 @@ pub(crate) fn locate(base: &[u8], path: &[u8]) -> Vec<u8> {
 
 pub struct Manifest {
     header: Header,
-    rows: Rows,
+    rows: Arc<Rows>,
     digest: Digest,
+    fingerprint: Digest,
+    groups: Groups,
 }
 
 impl Manifest {
@@ -103,7 +126,19 @@ impl Manifest {
 
     pub(crate) fn new(header: Header, rows: Rows) -> Self {
         let digest = blake3::Hasher::new_derive_key("feedmill manifest").update(rows.packed()).finalize();
-        Self { header, rows, digest }
+        Self::with_digest(header, rows.into(), digest)
+    }
+
+    /// A saved manifest as the listing of a job that starts now.
+    pub(crate) fn opened_now(self) -> Self {
+        Self::with_digest(Header { listed_at: 0, was_saved: true, ..self.header }, self.rows, self.digest)
+    }
+
+    fn with_digest(mut header: Header, rows: Arc<Rows>, digest: Digest) -> Self {
+        let listed_at = std::mem::take(&mut header.listed_at);
+        let fingerprint = file::checksum(&header.encode_to_vec(), rows.annexes(), digest);
+        header.listed_at = if listed_at == 0 { storage::now() } else { listed_at };
+        Self { groups: Groups::new(&header), header, rows, digest, fingerprint }
     }
 
     pub fn len(&self) -> u64 {
@@ -130,6 +165,18 @@ impl Manifest {
         self.digest
     }
 
+    /// Also covers the place and each file's version. Listings of unchanged files have the same one.
+    pub fn fingerprint(&self) -> Digest {
+        self.fingerprint
+    }
+
+    /// Saves memory if `other` is a listing of the same files. Each keeps its own time.
+    pub fn share_rows_with(&mut self, other: &Self) {
+        if self.fingerprint == other.fingerprint {
+            self.rows = other.rows.clone();
+        }
+    }
+
     /// # Panics
     /// If there is no such row.
     pub fn sample(&self, row: u64) -> Sample {
@@ -137,23 +184,29 @@ impl Manifest {
         let entry = cursor.next().expect("the row is in the manifest");
         let mut file_and_key = entry.path.splitn(2, |&byte| byte == KEY_SEPARATOR);
         let (file, key) = (file_and_key.next().unwrap_or_default(), file_and_key.next().unwrap_or_default());
+        let location = locate(&self.header.base, file);
+        let may_be_copy = self.header.was_saved || !is_url(&location);
+        let notes = Notes::decode(entry.notes).unwrap_or_default();
         let mut sample = Sample {
             id: row,
             label: entry.label,
-            location: locate(&self.header.base, file).into(),
+            location: location.into(),
             file_size: entry.file_size,
             size: entry.file_size,
-            generation: self.header.generation,
+            version: entry.version,
+            listed_at: if may_be_copy { self.header.listed_at } else { 0 },
+            label_member: notes.label_member,
             ..Sample::default()
         };
         let mut packed = entry.parts;
         while let Some(part) = Part::unpack(&mut packed) {
-            self.add_part(&mut sample, key, part);
+            self.add_part(&mut sample, key, part, &notes.spans);
         }
         sample
     }
 
-    fn add_part(&self, sample: &mut Sample, key: &[u8], part: Part) {
+    fn add_part(&self, sample: &mut Sample, key: &[u8], part: Part, spans: &BTreeMap<u32, v1::ParquetSpan>) {
+        let id = sample.id;
         let mut add = |name: String, image_size: Option<u64>, place| {
             let part = v1::Part { place: Some(place) };
             match image_size.filter(|_| sample.part.is_none()) {
@@ -169,15 +222,23 @@ impl Manifest {
                 add(show(extension).to_lowercase(), Some(size), Place::Member(member));
             }
             Part::Cell { row_group, row, size } => {
+                let mut chunks = self.groups.chunks(&self.header, id);
                 for column in &self.header.columns {
-                    add(
-                        column.name.clone(),
-                        Some(size),
-                        Place::Cell(ParquetCell { row_group, column: column.index, row }),
-                    );
+                    let (span, chunk) = (spans.get(&column.index).copied(), chunks.next());
+                    let size = span.map_or(size, |span| span.value_size.into());
+                    let cell = ParquetCell { row_group, column: column.index, row, span, chunk };
+                    add(column.name.clone(), Some(size), Place::Cell(cell));
                 }
             }
         }
+    }
+
+    pub(crate) fn header(&self) -> &Header {
+        &self.header
+    }
+
+    pub(crate) fn rows(&self) -> &Rows {
+        &self.rows
     }
 
     pub(crate) fn blocks(&self) -> &[Block] {

@@ -3,6 +3,8 @@
 //! A row stores only the end of its path that differs from the row before, except that every
 //! [`GROUP`]th row stands alone, so reading any row decodes at most that many. The manifest's digest
 //! is taken over these bytes: changing the encoding would orphan every checkpoint.
+//!
+//! Each row's version and notes are packed beside them, since a copy of the dataset has other versions.
 
 use std::ops::Range;
 
@@ -22,21 +24,31 @@ pub(crate) struct Entry<'a> {
     pub label: Option<i64>,
     /// Where the sample's fields are, if it is more than a whole file.
     pub parts: &'a [u8],
+    /// That of its file, as in [`crate::Sample::version`].
+    pub version: u64,
+    /// Encoded [`super::Notes`].
+    pub notes: &'a [u8],
 }
+
+/// Where a group of rows starts, among the rows and among their annexes.
+type Start = (usize, usize);
 
 #[derive(Default)]
 pub(crate) struct RowsBuilder {
     packed: Vec<u8>,
-    group_starts: Vec<usize>,
+    annexes: Vec<u8>,
+    group_starts: Vec<Start>,
     len: u64,
     last_path: Vec<u8>,
+    last_version: Option<u64>,
 }
 
 impl RowsBuilder {
     pub fn push(&mut self, entry: Entry) {
         if self.len.is_multiple_of(GROUP) {
-            self.group_starts.push(self.packed.len());
+            self.group_starts.push((self.packed.len(), self.annexes.len()));
             self.last_path.clear();
+            self.last_version = None;
         }
         let shared = self.last_path.iter().zip(entry.path).take_while(|(last, new)| last == new).count();
         encode_varint(shared as u64, &mut self.packed);
@@ -47,6 +59,12 @@ impl RowsBuilder {
         if let Some(label) = entry.label {
             encode_varint(label as u64, &mut self.packed);
         }
+        let has_version = self.last_version.replace(entry.version) != Some(entry.version);
+        encode_varint((entry.notes.len() as u64) << 1 | u64::from(has_version), &mut self.annexes);
+        self.annexes.extend_from_slice(entry.notes);
+        if has_version {
+            self.annexes.extend(entry.version.to_le_bytes());
+        }
         self.last_path.truncate(shared);
         self.last_path.extend_from_slice(&entry.path[shared..]);
         self.len += 1;
@@ -54,14 +72,22 @@ impl RowsBuilder {
 
     pub fn finish(mut self) -> Rows {
         self.packed.shrink_to_fit();
-        Rows { packed: self.packed.into(), group_starts: self.group_starts, len: self.len }
+        self.annexes.shrink_to_fit();
+        Rows {
+            packed: self.packed.into(),
+            annexes: self.annexes.into(),
+            group_starts: self.group_starts,
+            len: self.len,
+        }
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Rows {
     packed: Bytes,
-    group_starts: Vec<usize>,
+    /// Each row's version and notes. Empty if the first release saved the rows.
+    annexes: Bytes,
+    group_starts: Vec<Start>,
     len: u64,
 }
 
@@ -75,30 +101,38 @@ impl Rows {
         };
         let runs: Vec<_> = (0..len.div_ceil(RUN)).into_par_iter().map(pack).collect();
         let mut packed = Vec::with_capacity(runs.iter().map(|run| run.packed.len()).sum());
+        let mut annexes = Vec::with_capacity(runs.iter().map(|run| run.annexes.len()).sum());
         let mut group_starts = Vec::new();
         for run in runs {
-            group_starts.extend(run.group_starts.iter().map(|start| packed.len() + start));
+            group_starts.extend(
+                run.group_starts.iter().map(|(row, annex)| (packed.len() + row, annexes.len() + annex)),
+            );
             packed.extend(run.packed);
+            annexes.extend(run.annexes);
         }
-        Self { packed: packed.into(), group_starts, len }
+        Self { packed: packed.into(), annexes: annexes.into(), group_starts, len }
     }
 
     /// Takes rows from a file, unless one of them is malformed.
-    pub fn from_packed(packed: Bytes) -> Option<Self> {
-        let (mut cursor, mut group_starts, mut len) = (Cursor::new(&packed), Vec::new(), 0u64);
+    pub fn from_packed(packed: Bytes, annexes: Bytes) -> Option<Self> {
+        let (mut cursor, mut group_starts, mut len) = (Cursor::new(&packed, &annexes), Vec::new(), 0u64);
         while !cursor.rest.is_empty() {
             if len.is_multiple_of(GROUP) {
-                group_starts.push(packed.len() - cursor.rest.len());
+                group_starts.push((packed.len() - cursor.rest.len(), annexes.len() - cursor.annexes.len()));
                 cursor.path.clear();
             }
             cursor.next()?;
             len += 1;
         }
-        Some(Self { packed, group_starts, len })
+        Some(Self { packed, annexes, group_starts, len })
     }
 
     pub fn packed(&self) -> &Bytes {
         &self.packed
+    }
+
+    pub fn annexes(&self) -> &Bytes {
+        &self.annexes
     }
 
     pub fn len(&self) -> u64 {
@@ -107,8 +141,9 @@ impl Rows {
 
     /// A cursor whose next entry is `row`.
     pub fn seek(&self, row: u64) -> Cursor<'_> {
-        let start = self.group_starts.get((row / GROUP) as usize).copied().unwrap_or(self.packed.len());
-        let mut cursor = Cursor::new(&self.packed[start..]);
+        let (start, annex) =
+            self.group_starts.get((row / GROUP) as usize).copied().unwrap_or((self.packed.len(), 0));
+        let mut cursor = Cursor::new(&self.packed[start..], &self.annexes[annex..]);
         for _ in 0..row % GROUP {
             cursor.next();
         }
@@ -118,12 +153,14 @@ impl Rows {
 
 pub(crate) struct Cursor<'a> {
     rest: &'a [u8],
+    annexes: &'a [u8],
     path: Vec<u8>,
+    version: u64,
 }
 
 impl<'a> Cursor<'a> {
-    fn new(rest: &'a [u8]) -> Self {
-        Self { rest, path: Vec::new() }
+    fn new(rest: &'a [u8], annexes: &'a [u8]) -> Self {
+        Self { rest, annexes, path: Vec::new(), version: 0 }
     }
 
     pub fn next(&mut self) -> Option<Entry<'_>> {
@@ -135,7 +172,12 @@ impl<'a> Cursor<'a> {
         let parts_and_label = take_number(rest)?;
         let parts = rest.split_off(..(parts_and_label >> 1) as usize)?;
         let label = if parts_and_label & 1 == 1 { Some(take_number(rest)? as i64) } else { None };
-        Some(Entry { path: &self.path, file_size, label, parts })
+        let notes_and_version = if self.annexes.is_empty() { 0 } else { take_number(&mut self.annexes)? };
+        let notes = self.annexes.split_off(..(notes_and_version >> 1) as usize)?;
+        if notes_and_version & 1 == 1 {
+            self.version = u64::from_le_bytes(self.annexes.split_off(..8)?.try_into().ok()?);
+        }
+        Some(Entry { path: &self.path, file_size, label, parts, version: self.version, notes })
     }
 }
 

@@ -81,6 +81,8 @@ impl ManifestStore {
             }
         };
         match load.await {
+            // The first release did not find Parquet's values, which a new listing does.
+            Ok(manifest) if manifest.blocks().iter().any(|block| block.chunks.is_empty()) => Ok(None),
             Ok(manifest) => Ok(Some(manifest).filter(|manifest| manifest.digest() == digest)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error),

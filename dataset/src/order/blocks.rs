@@ -1,10 +1,14 @@
-//! Shuffles rows that can only be read a block at a time.
+//! Shuffles Parquet as the first release did, which its checkpoints need.
 //!
-//! The blocks are shuffled and then cut into windows that a worker can hold in memory. The rows of a
-//! window are shuffled together.
+//! The row groups, or blocks, are shuffled and then cut into windows. The rows of a window are shuffled together.
 
 use super::random::Key;
 use crate::{limits, manifest::Block};
+
+pub(super) fn are_one_window(blocks: &[Block]) -> bool {
+    let bytes = blocks.iter().map(|block| block.bytes).fold(0, u64::saturating_add);
+    blocks.len() == 1 || !blocks.is_empty() && bytes <= limits::SHUFFLE_WINDOW_BYTES
+}
 
 /// The blocks of one epoch.
 #[derive(Default)]
@@ -52,7 +56,8 @@ mod tests {
 
     #[test]
     fn each_row_comes_once_and_a_window_mixes_only_the_blocks_that_fit() {
-        let blocks = vec![Block { rows: 10, bytes: limits::SHUFFLE_WINDOW_BYTES / 4 }; 18];
+        let blocks =
+            vec![Block { rows: 10, bytes: limits::SHUFFLE_WINDOW_BYTES / 4, chunks: Vec::new() }; 18];
         let key = Key::new("test", &[]);
         let layout = Layout::new(&blocks, key);
         let rows: Vec<_> = (0..180).map(|index| layout.row(index, key)).collect();

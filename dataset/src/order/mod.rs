@@ -1,7 +1,7 @@
 //! Which manifest row each position of an epoch holds.
 //!
 //! That is a pure function of the manifest, the sampling options, the seed and the epoch. It does not
-//! depend on the batch size or the world size, and it never changes between releases.
+//! depend on the batch size or the world size, and a checkpoint of any release finds its order here.
 
 mod blocks;
 mod random;
@@ -26,6 +26,16 @@ pub struct Order {
     seed: u64,
     repeats_last: bool,
     digest: Digest,
+    windowed: Option<Windowed>,
+}
+
+/// How the first release shuffled Parquet that is larger than a window.
+#[derive(Clone)]
+struct Windowed {
+    method: Arc<Method>,
+    digest: Digest,
+    /// The one that a checkpoint of that release has yet to finish.
+    epoch: Option<u64>,
 }
 
 enum Method {
@@ -59,27 +69,21 @@ impl Order {
             return Err(Error::TooFewWeighted { draws: len.div_ceil(repeats), rows: population });
         }
 
-        let mut hasher = blake3::Hasher::new_derive_key("feedmill order digest");
-        hasher.update(manifest.digest().as_bytes()).update(method.name().as_bytes());
-        let given = sampling.rows.iter().flat_map(|rows| rows.ids.iter().copied());
-        let weights = sampling.weights.iter().map(|weight| weight.to_bits());
-        let blocks = manifest.blocks().iter().flat_map(|block| [block.rows, block.bytes]);
-        let shard = sampling.shard.iter().filter(|shard| shard.count > 1).flat_map(|shard| {
-            let flags = [shard.moves_on, shard.mixes_once, shard.mixes_each_epoch, sampling.shuffle()];
-            [shard.index, shard.count].map(u64::from).into_iter().chain(flags.map(u64::from))
+        let digest = |method: &Method| method.digest(manifest, sampling, [seed, repeats, len]);
+        let windowed = (matches!(method, Method::Shuffled) && !manifest.blocks().is_empty()).then(|| {
+            let method = Method::in_blocks(manifest);
+            Windowed { digest: digest(&method), method: method.into(), epoch: sampling.windowed_epoch }
         });
-        for word in [seed, repeats, len].into_iter().chain(given).chain(weights).chain(blocks).chain(shard) {
-            hasher.update(&word.to_le_bytes());
-        }
         let repeats_last = sampling.shard.is_some_and(|shard| shard.repeats_last);
         Ok(Self {
-            method: Arc::new(method),
+            digest: digest(&method),
+            method: method.into(),
             population,
             repeats,
             len,
             seed,
             repeats_last,
-            digest: hasher.finalize(),
+            windowed,
         })
     }
 
@@ -93,18 +97,31 @@ impl Order {
         self.digest
     }
 
+    /// The digest that the first release gave this job, if its order was another. See [`Sampling::windowed_epoch`].
+    pub fn windowed_digest(&self) -> Option<Digest> {
+        self.windowed.as_ref().map(|windowed| windowed.digest)
+    }
+
     /// Keep it for the whole epoch: it may have to sort weighted rows or lay out Parquet's row groups.
     pub fn epoch(&self, epoch: u64) -> Epoch {
         let key = Key::new("epoch", &[self.seed, epoch]);
-        let drawn = match &*self.method {
+        let windowed = self.windowed.as_ref().filter(|windowed| windowed.epoch == Some(epoch));
+        let method = windowed.map_or(&self.method, |windowed| &windowed.method).clone();
+        let drawn = match &*method {
             Method::WeightedOnce(weights) => weights.draw_all(key),
             _ => Vec::new(),
         };
-        let layout = match &*self.method {
+        let layout = match &*method {
             Method::ShuffledInBlocks(blocks) => Layout::new(blocks, Key::new("blocks", &[self.seed, epoch])),
             _ => Layout::default(),
         };
-        Epoch { order: self.clone(), epoch, key, drawn: Arc::new(drawn), layout: Arc::new(layout) }
+        Epoch {
+            order: Self { method, ..self.clone() },
+            epoch,
+            key,
+            drawn: Arc::new(drawn),
+            layout: Arc::new(layout),
+        }
     }
 }
 
@@ -133,14 +150,37 @@ impl Method {
             },
             (Some(_), ..) => return Err(Error::RowsAndDraws),
             (None, [], true) => Self::Uniform,
-            (None, [], false) if sampling.shuffle() => match manifest.blocks() {
-                [] => Self::Shuffled,
-                blocks => Self::ShuffledInBlocks(blocks.into()),
-            },
+            // One window is a shuffle of all rows too.
+            (None, [], false) if sampling.shuffle() && blocks::are_one_window(manifest.blocks()) => {
+                Self::in_blocks(manifest)
+            }
+            (None, [], false) if sampling.shuffle() => Self::Shuffled,
             (None, [], false) => Self::InOrder,
             (None, weights, true) => Self::Weighted(Weights::new(weights, rows)?),
             (None, weights, false) => Self::WeightedOnce(Weights::new(weights, rows)?),
         })
+    }
+
+    fn in_blocks(manifest: &Manifest) -> Self {
+        Self::ShuffledInBlocks(
+            manifest.blocks().iter().map(|block| Block { chunks: Vec::new(), ..*block }).collect(),
+        )
+    }
+
+    fn digest(&self, manifest: &Manifest, sampling: &Sampling, settings: [u64; 3]) -> Digest {
+        let mut hasher = blake3::Hasher::new_derive_key("feedmill order digest");
+        hasher.update(manifest.digest().as_bytes()).update(self.name().as_bytes());
+        let given = sampling.rows.iter().flat_map(|rows| rows.ids.iter().copied());
+        let weights = sampling.weights.iter().map(|weight| weight.to_bits());
+        let blocks = manifest.blocks().iter().flat_map(|block| [block.rows, block.bytes]);
+        let shard = sampling.shard.iter().filter(|shard| shard.count > 1).flat_map(|shard| {
+            let flags = [shard.moves_on, shard.mixes_once, shard.mixes_each_epoch, sampling.shuffle()];
+            [shard.index, shard.count].map(u64::from).into_iter().chain(flags.map(u64::from))
+        });
+        for word in settings.into_iter().chain(given).chain(weights).chain(blocks).chain(shard) {
+            hasher.update(&word.to_le_bytes());
+        }
+        hasher.finalize()
     }
 
     /// Part of the digest.

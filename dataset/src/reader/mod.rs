@@ -6,17 +6,24 @@
 mod cells;
 mod place;
 mod prefetch;
+mod scratch;
 
 use std::{path::PathBuf, sync::Arc};
 
-use bytes::Bytes;
 use feedmill_proto::v1::Part;
 
-pub use self::place::{bytes_fetched_ahead, field_bytes, image_bytes, sample_name};
-use self::{cells::Cells, place::Place};
+pub use self::place::{bytes_fetched_ahead, current_since, field_bytes, image_bytes, sample_name};
+use self::{
+    cells::Cells,
+    place::{Extent, Place, check_label, label_range},
+    prefetch::Fetched,
+    scratch::Scratch,
+};
 use crate::{
-    Access, Error, Result, Sample, is_url, limits,
-    storage::{DiskCache, open_unchanged, read_with_header},
+    Access, Error, Result, Sample,
+    error::show,
+    parquet_file::span,
+    storage::{DiskCache, Listed, open_unchanged, read_range, read_with_header},
     tar_header,
 };
 
@@ -34,15 +41,20 @@ pub struct Batch {
     samples: Vec<Sample>,
     fields: Vec<String>,
     /// For each sample, its image and then its fields, where they were fetched ahead.
-    fetched: Vec<Option<Bytes>>,
+    fetched: Vec<Option<Fetched>>,
 }
 
 impl Reader {
-    /// Room for the window that a Parquet shuffle is in, and for other columns.
-    pub const DEFAULT_PARQUET_CACHE: u64 = limits::SHUFFLE_WINDOW_BYTES / 4 * 5;
+    /// Room for 512 MiB of images, and for other columns.
+    pub const DEFAULT_PARQUET_CACHE: u64 = 640 << 20;
 
     pub fn new(access: Access) -> Self {
-        Self { access, disk_cache: None, cells: Arc::new(Cells::new(Self::DEFAULT_PARQUET_CACHE)) }
+        let scratch = Scratch::new(Scratch::usual_folder(), u64::MAX);
+        Self {
+            access,
+            disk_cache: None,
+            cells: Cells::new(Self::DEFAULT_PARQUET_CACHE, scratch.into()).into(),
+        }
     }
 
     /// Keeps up to `bytes` of remote data in `folder`, which one process may use at a time. Blocks.
@@ -52,10 +64,19 @@ impl Reader {
 
     /// Keeps up to `bytes` of decoded Parquet row groups in memory, or two groups if they are larger.
     pub fn with_parquet_cache(self, bytes: u64) -> Self {
-        Self { cells: Arc::new(Cells::new(bytes)), ..self }
+        Self { cells: Cells::new(bytes, self.cells.scratch.clone()).into(), ..self }
     }
 
-    /// Fetches the images that are remote or in Parquet, all at once. Other files are not touched yet.
+    /// Keeps up to `bytes` more of them in `folder`, and never more than half of its free space.
+    /// By default that is `TMPDIR` or `/var/tmp`.
+    pub fn with_scratch(self, folder: impl Into<PathBuf>, bytes: u64) -> Self {
+        Self {
+            cells: Cells::new(self.cells.memory, Scratch::new(folder.into(), bytes).into()).into(),
+            ..self
+        }
+    }
+
+    /// Fetches the images that are remote or come with their Parquet row group, all at once. Other files are not touched yet.
     /// Open several batches at a time to hide a store's latency.
     pub async fn open(&self, samples: Vec<Sample>) -> Result<Batch> {
         self.open_with_fields(samples, Vec::new()).await
@@ -79,7 +100,10 @@ impl Batch {
 
     /// The length of the image of sample `index`, if it was fetched ahead.
     pub fn fetched_bytes(&self, index: usize) -> Option<u64> {
-        self.fetched[index * (1 + self.fields.len())].as_ref().map(|bytes| bytes.len() as u64)
+        match &self.fetched[index * (1 + self.fields.len())] {
+            Some(Fetched::Value(bytes)) => Some(bytes.len() as u64),
+            Some(Fetched::Span(_)) | None => None,
+        }
     }
 
     /// Replaces the content of `buffer` with the encoded image of sample `index`. Blocks on the disk.
@@ -105,21 +129,37 @@ impl Batch {
         buffer.clear();
         let sample = &self.samples[index];
         let location = &sample.location;
-        let bytes = match Place::of(sample, part)? {
-            Place::Inline(bytes) => Some(bytes),
-            Place::Extent(extent) if !is_url(location) => {
-                let file = open_unchanged(&self.access, location, sample.file_size)?;
+        let open = || open_unchanged(&self.access, location, sample.file_size, Listed::of_sample(sample));
+        let failed = |cause| Error::read(location, cause);
+        let bytes = match (Place::of(sample, part)?, &self.fetched[index * (1 + self.fields.len()) + slot]) {
+            (Place::Inline(bytes), _) | (_, Some(Fetched::Value(bytes))) => bytes.clone(),
+            (Place::Extent(extent), _) => {
+                let file = open()?;
+                if let Some(label) = label_range(sample)?.filter(|_| slot == 0) {
+                    let mut found = Vec::new();
+                    read_range(&file, label, &mut found).map_err(failed)?;
+                    check_label(sample, &found)?;
+                }
                 let header = &mut [0; tar_header::SIZE as usize][..extent.header().count()];
-                read_with_header(&file, header, extent.content.clone(), buffer)
-                    .map_err(|cause| Error::read(location, cause))?;
+                read_with_header(&file, header, extent.content.clone(), buffer).map_err(failed)?;
                 extent.check_header(location, header).inspect_err(|_| buffer.clear())?;
                 return Ok(true);
             }
-            Place::Extent(_) | Place::Cell(_) => {
-                self.fetched[index * (1 + self.fields.len()) + slot].as_ref()
+            (Place::Cell(cell), fetched) => {
+                let Some(span) = cell.span.filter(|span| !span.is_null) else { return Ok(false) };
+                let bytes = match fetched {
+                    Some(Fetched::Span(bytes)) => bytes.clone(),
+                    _ if span.size == 0 => return Ok(true),
+                    _ => {
+                        let mut bytes = Vec::new();
+                        read_range(&open()?, Extent::of_span(&span).content, &mut bytes).map_err(failed)?;
+                        bytes.into()
+                    }
+                };
+                span::value(&span, bytes).ok_or_else(|| Error::Rewritten { place: show(location) })?
             }
         };
-        buffer.extend_from_slice(bytes.map_or(&[], |bytes| bytes));
-        Ok(bytes.is_some())
+        buffer.extend_from_slice(&bytes);
+        Ok(true)
     }
 }

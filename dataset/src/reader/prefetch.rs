@@ -3,20 +3,34 @@
 use std::{
     collections::BTreeMap,
     iter,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use bytes::Bytes;
+use feedmill_proto::v1::ParquetCell;
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 
 use super::{
     Reader,
-    place::{Extent, Place},
+    place::{Extent, Place, check_label, label_range},
 };
-use crate::{Error, Result, Sample, is_url, limits, storage::Object};
+use crate::{
+    Error, Result, Sample, is_url, limits,
+    storage::{Listed, Object},
+};
 
-/// How many Parquet columns one batch holds at a time, whether or not the cache has room for them.
-const COLUMNS_AT_ONCE: usize = 16;
+/// How many Parquet chunks one batch holds at a time, whether or not the cache has room for them.
+const CHUNKS_AT_ONCE: usize = 16;
+
+#[derive(Clone)]
+pub(super) enum Fetched {
+    Value(Bytes),
+    /// That of a Parquet value, which the thread that reads it decompresses.
+    Span(Bytes),
+}
 
 /// Slots of the result, each with its bytes.
 type Filled = Vec<(usize, Option<Bytes>)>;
@@ -33,48 +47,52 @@ pub(super) async fn fetch(
     reader: &Reader,
     samples: &[Sample],
     fields: &[String],
-) -> Result<Vec<Option<Bytes>>> {
+) -> Result<Vec<Option<Fetched>>> {
     let width = 1 + fields.len();
-    let (mut files, mut columns, taken) = (BTreeMap::new(), BTreeMap::new(), AtomicU64::new(0));
+    let (mut files, mut chunks, taken) = (BTreeMap::new(), BTreeMap::new(), AtomicU64::new(0));
+    let (mut is_span, room) = (vec![false; samples.len() * width], OnceLock::new());
+    let room = || *room.get_or_init(|| reader.cells.room());
     for (index, sample) in samples.iter().enumerate() {
-        let file = (&sample.location, sample.file_size, sample.generation);
+        let file = (&sample.location, sample.file_size, Listed::of_sample(sample));
         let named = (1..).zip(fields).filter_map(|(slot, name)| Some((slot, Some(sample.fields.get(name)?))));
         for (slot, part) in iter::once((0, sample.part.as_ref())).chain(named) {
-            let slot = index * width + slot;
-            match Place::of(sample, part) {
-                Ok(Place::Extent(extent)) if is_url(&sample.location) => {
-                    take(&taken, extent.content.end - extent.content.start)?;
-                    files
-                        .entry(file)
-                        .or_insert(Needs { sample, items: Vec::new() })
-                        .items
-                        .push((slot, extent));
+            let (image_of, slot) = ((slot == 0).then_some(sample), index * width + slot);
+            let extent = match Place::of(sample, part) {
+                Ok(Place::Cell(cell)) if reader.cells.serves(&cell, room) => {
+                    let chunk = chunks.entry((file, cell.row_group, cell.column));
+                    chunk.or_insert(Needs { sample, items: Vec::new() }).items.push((slot, cell));
+                    continue;
                 }
-                Ok(Place::Cell(cell)) => {
-                    let column = columns.entry((file, cell.row_group, cell.column));
-                    column.or_insert(Needs { sample, items: Vec::new() }).items.push((slot, cell.row));
+                Ok(Place::Cell(ParquetCell { span: Some(span), .. })) if span.size > 0 => {
+                    is_span[slot] = true;
+                    Extent::of_span(&span)
                 }
+                Ok(Place::Extent(extent)) => extent,
                 // The read reports an error, as that sample's alone.
-                Ok(_) | Err(_) => {}
+                Ok(_) | Err(_) => continue,
+            };
+            if is_url(&sample.location) {
+                let label_size =
+                    image_of.and_then(|sample| sample.label_member).map_or(0, |label| label.size);
+                take(&taken, extent.content.end - extent.content.start + u64::from(label_size))?;
+                files
+                    .entry(file)
+                    .or_insert(Needs { sample, items: Vec::new() })
+                    .items
+                    .push((slot, (extent, image_of)));
             }
         }
     }
+    let used = |needs: &Needs<_>| needs.sample.size.saturating_mul(needs.items.len() as u64);
+    reader.cells.check_room(chunks.values().map(|needs| (&needs.items[0].1, used(needs))), room)?;
 
     let files: Vec<_> = files.into_values().map(|needs| fetch_extents(reader, needs)).collect();
-    // A batch across two shuffle windows needs more than the cache holds. What is there goes first, or the new
-    // window would push it out, and it would in turn push out the new one.
-    let mut columns = Vec::from_iter(columns);
-    columns
-        .sort_by_cached_key(|((_, group, column), needs)| !reader.cells.touch(needs.sample, *group, *column));
-    let columns: Vec<_> = columns
-        .into_iter()
-        .map(|((_, group, column), needs)| fetch_cells(reader, needs, (group, column), &taken))
-        .collect();
-    let columns = stream::iter(columns).buffer_unordered(COLUMNS_AT_ONCE).try_collect::<Vec<_>>();
-    let (files, columns) = futures::try_join!(try_join_all(files), columns)?;
+    let chunks: Vec<_> = chunks.into_values().map(|needs| fetch_cells(reader, needs, &taken)).collect();
+    let chunks = stream::iter(chunks).buffer_unordered(CHUNKS_AT_ONCE).try_collect::<Vec<_>>();
+    let (files, chunks) = futures::try_join!(try_join_all(files), chunks)?;
     let mut fetched = vec![None; samples.len() * width];
-    for (slot, bytes) in files.into_iter().chain(columns).flatten() {
-        fetched[slot] = bytes;
+    for (slot, bytes) in files.into_iter().chain(chunks).flatten() {
+        fetched[slot] = bytes.map(if is_span[slot] { Fetched::Span } else { Fetched::Value });
     }
     Ok(fetched)
 }
@@ -83,28 +101,32 @@ fn take(taken: &AtomicU64, bytes: u64) -> Result<()> {
     if taken.fetch_add(bytes, Relaxed) + bytes > limits::BATCH_BYTES { Err(Error::HugeBatch) } else { Ok(()) }
 }
 
-async fn fetch_extents(reader: &Reader, needs: Needs<'_, Extent>) -> Result<Filled> {
+/// An image's extent comes with its sample.
+async fn fetch_extents(reader: &Reader, needs: Needs<'_, (Extent, Option<&Sample>)>) -> Result<Filled> {
     let object = Object::of_sample(&reader.access, needs.sample, reader.disk_cache.clone()).await?;
-    let ranges = needs.items.iter().map(|(_, extent)| extent.header().start..extent.content.end).collect();
-    let check = |index: usize, bytes: &[u8]| needs.items[index].1.check_header(&object.location, bytes);
+    // Where the shard is surely the one that was listed, so are its labels.
+    let samples = needs.items.iter().filter(|_| !Listed::of_sample(needs.sample).is_exact());
+    let mut labels = Vec::new();
+    for sample in samples.filter_map(|&(_, (_, sample))| sample) {
+        labels.extend(label_range(sample)?.map(|range| (sample, range)));
+    }
+    let extents = needs.items.iter().map(|(_, (extent, _))| extent.header().start..extent.content.end);
+    let ranges = extents.chain(labels.iter().map(|(_, range)| range.clone())).collect();
+    let check = |index: usize, bytes: &[u8]| match needs.items.get(index) {
+        Some((_, (extent, _))) => extent.check_header(&object.location, bytes),
+        None => check_label(labels[index - needs.items.len()].0, bytes),
+    };
     let pieces = object.read_ranges(ranges, check).await?;
     let filled = needs.items.iter().zip(pieces);
-    Ok(filled.map(|((slot, extent), piece)| (*slot, Some(piece.slice(extent.header().count()..)))).collect())
+    Ok(filled
+        .map(|((slot, (extent, _)), piece)| (*slot, Some(piece.slice(extent.header().count()..))))
+        .collect())
 }
 
-async fn fetch_cells(
-    reader: &Reader,
-    needs: Needs<'_, u64>,
-    (group, column): (u32, u32),
-    taken: &AtomicU64,
-) -> Result<Filled> {
+async fn fetch_cells(reader: &Reader, needs: Needs<'_, ParquetCell>, taken: &AtomicU64) -> Result<Filled> {
     let object = Object::of_sample(&reader.access, needs.sample, reader.disk_cache.clone()).await?;
-    let values = reader.cells.column(&object, group, column).await?;
-    let filled = needs.items.into_iter().map(|(slot, row)| {
-        let value = values.get(row as usize).ok_or_else(|| Error::Rewritten { place: object.place() })?;
-        take(taken, value.as_ref().map_or(0, Bytes::len) as u64)?;
-        // A copy, so that the batch does not keep the whole row group alive.
-        Ok((slot, value.as_deref().map(Bytes::copy_from_slice)))
-    });
-    filled.collect()
+    let (slots, rows): (Vec<_>, Vec<_>) =
+        needs.items.iter().map(|(slot, cell)| (*slot, cell.row as usize)).unzip();
+    let values = reader.cells.read(&object, &needs.items[0].1, &rows, |bytes| take(taken, bytes)).await?;
+    Ok(slots.into_iter().zip(values).collect())
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Result,
     manifest::{Entry, RowsBuilder},
-    storage::{self, Remote},
+    storage::{Remote, Stamp},
 };
 
 const PREFIXES_AT_ONCE: usize = 64;
@@ -40,7 +40,6 @@ pub(super) async fn list(job: &Indexing, base: &[u8]) -> Result<Tree> {
     let mut tree = top.into_tree();
     for part in trees? {
         tree.folders.extend(part.folders);
-        tree.generation ^= part.generation;
     }
     Ok(tree)
 }
@@ -52,14 +51,13 @@ fn relative<'a>(base: &Remote, key: &'a Path) -> &'a str {
 struct Found<'a> {
     job: &'a Indexing,
     base: &'a Remote,
-    /// The names and sizes of each folder's images and shards.
-    folders: HashMap<String, Vec<(Vec<u8>, u64)>>,
-    generation: u64,
+    /// The names, sizes and versions of each folder's images and shards.
+    folders: HashMap<String, Vec<(Vec<u8>, u64, u64)>>,
 }
 
 impl<'a> Found<'a> {
     fn new(job: &'a Indexing, base: &'a Remote) -> Self {
-        Self { job, base, folders: HashMap::new(), generation: 0 }
+        Self { job, base, folders: HashMap::new() }
     }
 
     fn add(&mut self, object: ObjectMeta) -> Result<()> {
@@ -72,8 +70,8 @@ impl<'a> Found<'a> {
         if path.split('/').enumerate().any(is_litter) || !(self.job.is_image(name) || names::is_shard(name)) {
             return Ok(());
         }
-        self.folders.entry(folder.into()).or_default().push((name.into(), object.size));
-        self.generation ^= storage::generation(&object);
+        let file = (name.into(), object.size, Stamp::of_object(&object).version);
+        self.folders.entry(folder.into()).or_default().push(file);
         self.job.tally.add(self.job.is_image(name).into())
     }
 
@@ -82,15 +80,15 @@ impl<'a> Found<'a> {
             // Keys are UTF-8, whose bytes sort as Python sorts them.
             files.sort_unstable();
             let (mut images, mut shards) = (RowsBuilder::default(), Vec::new());
-            for (name, file_size) in files {
+            for (name, file_size, version) in files {
                 if self.job.is_image(&name) {
-                    images.push(Entry { path: &name, file_size, ..Entry::default() });
+                    images.push(Entry { path: &name, file_size, version, ..Entry::default() });
                 } else {
                     shards.push(name);
                 }
             }
             Folder { path: path.into(), images: images.finish(), shards }
         });
-        Tree { folders: folders.collect(), generation: self.generation }
+        Tree { folders: folders.collect() }
     }
 }

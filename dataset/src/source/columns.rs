@@ -143,7 +143,7 @@ pub(crate) async fn index(
     access: &Access,
     tally: Tally,
 ) -> Result<Manifest> {
-    let job = Indexing { dataset: dataset.clone().into(), access: access.clone(), tally };
+    let job = Indexing::new(dataset, access, tally);
     let runtime = Handle::current();
     in_parallel(move || {
         // Jobs share a listing by this digest, so no client may put other rows under it.
@@ -172,16 +172,15 @@ fn rows_of(v1::Table { paths, labels, fields }: &v1::Table, files: &Files) -> Re
         && !chunk.is_empty()
     {
         for file in files.look_up(&chunk, |path| Some(path.to_vec()), |path| files.find(path.to_vec())) {
-            let (path, file_size, generation) = file?;
+            let (path, file_size, version) = file?;
             parts.clear();
             for (name, values) in &mut fields {
                 if let Some(value) = values.next().flatten() {
                     Part::Inline { name, value }.pack(&mut parts);
                 }
             }
-            let entry = Entry { path: &path, file_size, label: None, parts: &parts };
+            let entry = Entry { path: &path, file_size, version, parts: &parts, ..Entry::default() };
             rows.push(entry, labels.next().flatten().as_deref());
-            rows.header.generation = rows.header.generation.wrapping_add(generation);
         }
         files.job.tally.add(chunk.len())?;
     }

@@ -23,7 +23,6 @@ pub(super) struct Folder {
 pub(super) struct Tree {
     /// In any order.
     pub folders: Vec<Folder>,
-    pub generation: u64,
 }
 
 pub(super) enum Content {
@@ -72,7 +71,7 @@ impl Tree {
             .flat_map(|(group, label)| group.iter().map(move |folder| (folder, label)))
             .collect();
         let rows = pack(&labelled);
-        let header = Header { base, classes, generation: self.generation, ..Header::default() };
+        let header = Header { base, classes, ..Header::default() };
         Ok(Content::Images(Manifest::new(header, rows)))
     }
 }
@@ -145,7 +144,7 @@ mod tests {
                     path: &join(&path, &name),
                     file_size,
                     label: Some(count as i64),
-                    parts: &[],
+                    ..Entry::default()
                 });
             }
             Folder { path, images: images.finish(), shards: Vec::new() }

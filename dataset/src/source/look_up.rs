@@ -11,7 +11,7 @@ use crate::{Result, is_url, manifest::locate, storage::Object};
 pub(super) const CHUNK: usize = 16_384;
 const REQUESTS_AT_ONCE: usize = 256;
 
-/// A file's path in the manifest, its size and its generation.
+/// A file's path in the manifest, its size and its version.
 pub(super) type Found = (Vec<u8>, u64, u64);
 
 pub(super) struct Files<'a> {
@@ -33,7 +33,8 @@ impl Files<'_> {
         let local = items.par_iter().map(|item| {
             let path = path(item)?;
             let location = Some(locate(self.base, &path)).filter(|location| !is_url(location))?;
-            Some((path, self.job.access.open_file(&location).ok()?.1, 0))
+            let (_, size, stamp) = self.job.access.open_file(&location).ok()?;
+            Some((path, size, stamp.version))
         });
         let find = &find;
         let mut files = stream::iter(local.collect::<Vec<_>>().into_iter().zip(items))
@@ -57,6 +58,6 @@ impl Files<'_> {
 
     pub async fn find(&self, path: Vec<u8>) -> Result<Found> {
         let object = Object::find(&self.job.access, locate(self.base, &path).into()).await?;
-        Ok((path, object.size, object.generation))
+        Ok((path, object.size, object.listed.version))
     }
 }

@@ -42,10 +42,11 @@ struct Indexing {
     dataset: std::sync::Arc<Dataset>,
     access: Access,
     tally: Tally,
+    scan_memory: parquet::ScanMemory,
 }
 
 pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> Result<Manifest> {
-    let job = Indexing { dataset: dataset.clone().into(), access: access.clone(), tally };
+    let job = Indexing::new(dataset, access, tally);
     let location = job.whole(&dataset.location)?;
     let manifest = if job.is_folder(&location).await? {
         let base = if location.ends_with(b"/") { location } else { [&location[..], b"/"].concat() };
@@ -57,6 +58,15 @@ pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> R
 }
 
 impl Indexing {
+    fn new(dataset: &Dataset, access: &Access, tally: Tally) -> Self {
+        Self {
+            dataset: dataset.clone().into(),
+            access: access.clone(),
+            tally,
+            scan_memory: parquet::ScanMemory::new(),
+        }
+    }
+
     fn no_samples(&self) -> Error {
         Error::NoSamples { place: self.dataset.location.clone() }
     }
@@ -122,7 +132,12 @@ impl Indexing {
                 let mut table = Table::new(&object);
                 if names::is_image(&object.location) {
                     table.push(
-                        Entry { path: &object.location[base..], file_size: object.size, ..Entry::default() },
+                        Entry {
+                            path: &object.location[base..],
+                            file_size: object.size,
+                            version: object.listed.version,
+                            ..Entry::default()
+                        },
                         None,
                     );
                     job.tally.add(1)?;
@@ -170,11 +185,16 @@ impl Indexing {
 
     async fn open_manifest(&self, object: Object) -> Result<Manifest> {
         let bytes = object.read(0..object.size).await?;
-        let manifest = blocking(move || Manifest::from_stored(bytes, &object.location)).await?;
+        let manifest =
+            blocking(move || Manifest::from_stored(bytes, &object.location).map(Manifest::opened_now))
+                .await?;
         let given = &self.dataset.class_map;
         let same = |class: &crate::Class| given.get(&class.name) == Some(&class.label);
         if !given.is_empty() && (manifest.classes().is_empty() || !manifest.classes().iter().all(same)) {
             return Err(Error::ManifestClasses { place: show(self.dataset.location.as_bytes()) });
+        }
+        if !manifest.blocks().is_empty() {
+            return parquet::check_saved(self, manifest).await;
         }
         self.tally.add(manifest.len() as usize)?;
         Ok(manifest)

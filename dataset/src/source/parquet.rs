@@ -1,4 +1,7 @@
-//! Parquet files as Hugging Face stores image datasets. Indexing reads only the footer and the labels.
+//! Parquet files as Hugging Face stores image datasets. Indexing reads each file once.
+
+mod saved;
+mod scan;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use parquet::{
@@ -8,48 +11,47 @@ use parquet::{
 };
 use serde_json::Value;
 
+use self::scan::File;
+pub(super) use self::{saved::check_saved, scan::ScanMemory};
 use super::{Indexing, names, table::Table};
 use crate::{
     Class, Error, Result,
-    manifest::{Block, Column, Entry, Part},
+    manifest::{Column, Entry, Part},
     parquet_file,
     storage::Object,
 };
 
-/// How many row groups of one file have their labels read at a time.
+/// How many row groups of one file are read at a time.
 const GROUPS_AT_ONCE: usize = 16;
 
 pub(super) async fn index(job: Indexing, object: Object, base: usize) -> Result<Table> {
-    let footer = parquet_file::read_footer(&object).await?;
-    let schema = Schema::new(&object, &footer);
+    let file = &File::open(object).await?;
+    let (object, footer) = (&file.object, &file.footer);
+    let schema = Schema::new(object, footer);
     let image = schema.image(&job.dataset.image_field)?;
     let label = schema.label(&job.dataset.label_field)?;
-    let class_names = label.map(|label| class_names(&footer, &label.name)).unwrap_or_default();
+    let class_names = label.map(|label| class_names(footer, &label.name)).unwrap_or_default();
 
-    let mut table = Table::new(&object);
+    let mut table = Table::new(object);
     let others = schema.columns().filter(|&column| column != image && Some(column) != label);
     table.header.columns = [image].into_iter().chain(others).cloned().collect();
     table.header.classes =
         class_names.iter().cloned().zip(0..).map(|(name, label)| Class { name, label }).collect();
 
-    let (object, footer, label) = (&object, &footer, label.map(|label| label.index));
+    let (job, columns, label) = (&job, &table.header.columns.clone(), label.map(|label| label.index));
     let groups = stream::iter(0..footer.num_row_groups() as u32).map(|group| async move {
-        match label {
-            Some(column) => {
-                parquet_file::read_column(object, footer, group, column).await.map(|labels| (group, labels))
-            }
-            None => Ok((group, Vec::new())),
-        }
+        let (labels, scanned) =
+            futures::try_join!(file.labels(group, label), file.scan(job, group, columns))?;
+        job.tally.add(scanned.block.rows as usize)?;
+        Ok::<_, Error>((group, labels, scanned))
     });
     let mut groups = groups.buffered(GROUPS_AT_ONCE).boxed();
     let mut parts = Vec::new();
-    while let Some((row_group, labels)) = groups.try_next().await? {
-        let (chunk, rows) = parquet_file::chunk(object, footer, row_group, image.index)?;
+    while let Some((row_group, labels, scanned)) = groups.try_next().await? {
+        let (rows, bytes) = (scanned.block.rows as usize, scanned.block.bytes);
         if rows == 0 {
             continue;
         }
-        let bytes = chunk.uncompressed_size() as u64;
-        table.header.blocks.push(Block { rows: rows as u64, bytes });
         for row in 0..rows {
             parts.clear();
             Part::Cell { row_group, row: row as u64, size: bytes.div_ceil(rows as u64) }.pack(&mut parts);
@@ -62,11 +64,18 @@ pub(super) async fn index(job: Indexing, object: Object, base: usize) -> Result<
                 text => text,
             };
             table.push(
-                Entry { path: &object.location[base..], file_size: object.size, label: None, parts: &parts },
+                Entry {
+                    path: &object.location[base..],
+                    file_size: object.size,
+                    version: object.listed.version,
+                    parts: &parts,
+                    notes: &scanned.notes(row),
+                    label: None,
+                },
                 label,
             );
         }
-        job.tally.add(rows)?;
+        table.header.blocks.push(scanned.block.clone());
     }
     Ok(table)
 }

@@ -2,23 +2,22 @@
 
 use std::collections::HashMap;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use tokio::runtime::Handle;
 
 use super::{
     Indexing, classes,
     folder::{Folder, Tree, join},
-    list, names, pattern,
+    list,
+    look_up::{CHUNK, Files},
+    names, pattern,
 };
 use crate::{
     Dataset, Error, Listing, Manifest, Result,
     error::show,
-    is_url,
     manifest::{Entry, Header, RowsBuilder, locate},
     storage::Object,
     tasks::in_parallel,
 };
-
-const REQUESTS_AT_ONCE: usize = 256;
 
 fn is_selected(name: &[u8], patterns: &[String], matches_case: bool) -> bool {
     patterns.iter().any(|pattern| match matches_case {
@@ -61,18 +60,27 @@ impl Indexing {
     }
 
     async fn index_labelled(&self, base: &[u8], listing: &Listing) -> Result<Manifest> {
-        let find = |file: &String| Object::find(&self.access, locate(base, file.as_bytes()).into());
-        let finds: Vec<_> = listing.files.iter().map(find).collect();
-        let at_once = if is_url(base) { REQUESTS_AT_ONCE } else { 8 };
-        let objects: Vec<_> = stream::iter(finds).buffered(at_once).boxed().try_collect().await?;
-        let (mut rows, mut header) =
-            (RowsBuilder::default(), Header { base: base.into(), ..Header::default() });
-        for (index, (file, object)) in listing.files.iter().zip(objects).enumerate() {
-            let label = listing.labels.get(index).copied();
-            rows.push(Entry { path: file.as_bytes(), file_size: object.size, label, parts: &[] });
-            header.generation = header.generation.wrapping_add(object.generation);
-        }
-        Ok(Manifest::new(header, rows.finish()))
+        let (job, base, listing, runtime) = (self.clone(), base.to_vec(), listing.clone(), Handle::current());
+        in_parallel(move || {
+            let files = Files { job: &job, runtime, base: &base };
+            let (mut rows, mut labels) = (RowsBuilder::default(), listing.labels.into_iter());
+            let path = |file: &String| file.as_bytes().to_vec();
+            for chunk in listing.files.chunks(CHUNK) {
+                for file in files.look_up(chunk, |file| Some(path(file)), |file| files.find(path(file))) {
+                    let (path, file_size, version) = file?;
+                    rows.push(Entry {
+                        path: &path,
+                        file_size,
+                        version,
+                        label: labels.next(),
+                        ..Entry::default()
+                    });
+                }
+                job.tally.add(chunk.len())?;
+            }
+            Ok(Manifest::new(Header { base, ..Header::default() }, rows.finish()))
+        })
+        .await
     }
 
     /// The images directly in the tree's top folders.
@@ -127,10 +135,7 @@ fn label_classes(
         }
     }
     let classes = if listed.is_some() { Vec::new() } else { classes };
-    Ok(Manifest::new(
-        Header { base, classes, generation: tree.generation, ..Header::default() },
-        rows.finish(),
-    ))
+    Ok(Manifest::new(Header { base, classes, ..Header::default() }, rows.finish()))
 }
 
 /// The first of the listing's members that a sample with these extensions lacks.

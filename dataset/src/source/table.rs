@@ -11,7 +11,7 @@ use super::classes;
 use crate::{
     Class, Dataset, Error, Manifest, Result,
     manifest::{Entry, Header, RowsBuilder},
-    storage::{Object, short_hash},
+    storage::Object,
 };
 
 /// The rows of one file.
@@ -31,7 +31,7 @@ struct Label {
 
 impl Table {
     pub fn new(object: &Object) -> Self {
-        Self::with_header(object.place(), Header { generation: object.generation, ..Header::default() })
+        Self::with_header(object.place(), Header::default())
     }
 
     pub fn with_header(place: String, header: Header) -> Self {
@@ -68,8 +68,6 @@ pub(super) fn join(base: Vec<u8>, tables: Vec<Table>, dataset: &Dataset) -> Resu
             return Err(Error::OtherSchema { place: table.place });
         }
         header.blocks.extend(table.header.blocks);
-        header.generation =
-            short_hash(&[&header.generation.to_le_bytes(), &table.header.generation.to_le_bytes()]);
         let mut by_key = vec![0; table.labels.len()];
         table.labels.iter().for_each(|(text, label)| by_key[label.key] = labels[text]);
         let table_rows = table.rows.finish();

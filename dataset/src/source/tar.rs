@@ -3,13 +3,15 @@
 use std::io::{self, Read, Seek, SeekFrom};
 
 use bytes::Bytes;
+use feedmill_proto::v1::LabelMember;
+use prost::Message;
 use tokio::runtime::Handle;
 
 use super::{Indexing, names, rules::missing_member, table::Table};
 use crate::{
     Error, Result,
     error::show,
-    manifest::{Entry, KEY_SEPARATOR, Part},
+    manifest::{Entry, KEY_SEPARATOR, Notes, Part},
     storage::{Object, read_range},
     tar_header,
     tasks::blocking,
@@ -30,6 +32,8 @@ struct Member {
     header_hash: u32,
     /// The content, if this member is a label.
     label: Option<String>,
+    /// Present if it is, so that a read can tell that the label is still the same.
+    label_member: Option<LabelMember>,
 }
 
 struct Shard<'a> {
@@ -53,6 +57,7 @@ pub(super) async fn index(job: Indexing, object: Object, base: usize) -> Result<
                 cause: cause.to_string().escape_debug().take(200).collect(),
             })
         })?;
+        object.check_file()?;
         Ok(shard.table)
     })
     .await
@@ -80,16 +85,25 @@ impl Shard<'_> {
                 key = member_key.into();
             }
             let header_hash = tar_header::hash(entry.header().as_bytes());
-            let mut label = None;
+            let (mut label, mut label_member) = (None, None);
             if self.is_label(extension) {
                 let mut content = Vec::new();
                 entry.by_ref().take(LABEL_BYTES).read_to_end(&mut content)?;
+                let checksum = tar_header::checksum(header_hash, &content);
+                label_member = Some(LabelMember { offset, size: content.len() as u32, checksum });
                 let text = String::from_utf8(content).ok().filter(|_| size <= LABEL_BYTES);
                 let problem =
                     || io::Error::other(self.bad_sample(&key, "has a label that is not a short text".into()));
                 label = Some(text.ok_or_else(problem)?);
             }
-            members.push(Member { extension: extension.into(), offset, size, header_hash, label });
+            members.push(Member {
+                extension: extension.into(),
+                offset,
+                size,
+                header_hash,
+                label,
+                label_member,
+            });
         }
         if end.saturating_add(2 * tar_header::SIZE) > self.object.size {
             return Err(io::Error::other("it ends before its end marker, so it is cut short"));
@@ -141,7 +155,9 @@ impl Shard<'_> {
         }
         let image = members.remove(self.find_image(key, members)?);
         let labelled = members.iter().position(|member| member.label.is_some());
-        let label = labelled.and_then(|index| members.remove(index).label);
+        let labelled = labelled.map(|index| members.remove(index));
+        let (label, label_member) =
+            labelled.map_or((None, None), |member| (member.label, member.label_member));
 
         let mut parts = Vec::new();
         for Member { extension, offset, size, header_hash, .. } in
@@ -151,7 +167,14 @@ impl Shard<'_> {
         }
         let path = [self.path, &[KEY_SEPARATOR], key].concat();
         self.table.push(
-            Entry { path: &path, file_size: self.object.size, label: None, parts: &parts },
+            Entry {
+                path: &path,
+                file_size: self.object.size,
+                label: None,
+                parts: &parts,
+                version: self.object.listed.version,
+                notes: &Notes { label_member, ..Notes::default() }.encode_to_vec(),
+            },
             label.as_deref(),
         );
         self.job.tally.add(1)

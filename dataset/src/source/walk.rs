@@ -16,6 +16,7 @@ use crate::{
     error::show,
     limits,
     manifest::{Entry, RowsBuilder},
+    storage::Stamp,
     tasks::in_parallel,
 };
 
@@ -24,11 +25,11 @@ const CHUNK: usize = 2048;
 
 pub(super) async fn list(job: &Indexing, base: &[u8]) -> Result<Tree> {
     let walk = Walk { job: job.clone(), base: base.into() };
-    Ok(Tree { folders: in_parallel(move || walk.below(Vec::new(), &[])).await?, generation: 0 })
+    Ok(Tree { folders: in_parallel(move || walk.below(Vec::new(), &[])).await? })
 }
 
 enum Found {
-    Image { size: u64 },
+    Image { size: u64, version: u64 },
     Shard,
     Folder,
     Other,
@@ -75,8 +76,8 @@ impl Walk {
         for (entry, found) in entries.iter().zip(found.into_iter().flatten()) {
             let name = entry.file_name().to_bytes();
             match found {
-                Found::Image { size } => {
-                    images.push(Entry { path: name, file_size: size, ..Entry::default() })
+                Found::Image { size, version } => {
+                    images.push(Entry { path: name, file_size: size, version, ..Entry::default() })
                 }
                 Found::Shard => shards.push(name.into()),
                 Found::Folder => children.push(join(&path, name)),
@@ -101,7 +102,9 @@ impl Walk {
         }
         Ok(match file_type(&stat) {
             FileType::Directory => Found::Folder,
-            FileType::RegularFile if is_image => Found::Image { size: stat.st_size as u64 },
+            FileType::RegularFile if is_image => {
+                Found::Image { size: stat.st_size as u64, version: Stamp::of_file(&stat).version }
+            }
             FileType::RegularFile if is_data => Found::Shard,
             _ => Found::Other,
         })

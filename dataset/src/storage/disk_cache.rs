@@ -15,14 +15,19 @@ use blake3::Hash;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::Listed;
 use crate::{Error, Result, recent::Recent, tasks::blocking};
 
 /// A file takes whole blocks of the disk.
 const BLOCK: u64 = 4096;
+/// How many objects' versions are remembered, at about 100 bytes each. Others are asked for again.
+const VERSIONS: u64 = 1 << 21;
 
 pub(crate) struct DiskCache {
     folder: PathBuf,
     entries: Mutex<Recent<Hash, ()>>,
+    /// The versions that the jobs on saved manifests have found.
+    versions: Mutex<Recent<Hash, u64>>,
     warning: Once,
     /// Two processes in one folder would each fill the budget.
     _lock: File,
@@ -43,6 +48,7 @@ impl DiskCache {
         let cache = Self {
             folder: folder.clone(),
             entries: Mutex::new(Recent::new(budget)),
+            versions: Mutex::new(Recent::new(VERSIONS)),
             warning: Once::new(),
             _lock: lock,
         };
@@ -62,6 +68,22 @@ impl DiskCache {
         found.sort_unstable_by_key(|&(written, ..)| written);
         found.into_iter().for_each(|(_, key, size)| self.admit(key, size));
         Ok(())
+    }
+
+    /// The version that an object had when it was first read for this listing. `ask` runs only then.
+    pub async fn version(
+        &self,
+        location: &[u8],
+        listed: Listed,
+        ask: impl Future<Output = Result<u64>>,
+    ) -> Result<u64> {
+        let key = blake3::Hasher::new().update(&listed.at.to_le_bytes()).update(location).finalize();
+        if let Some(&version) = self.versions.lock().get(&key) {
+            return Ok(version);
+        }
+        let version = ask.await?;
+        self.versions.lock().insert(key, version, 1);
+        Ok(version)
     }
 
     pub async fn get(self: &Arc<Self>, keys: Vec<Hash>) -> Result<Vec<Option<Bytes>>> {

@@ -3,21 +3,20 @@
 mod disk_cache;
 mod remote;
 mod stores;
+mod version;
 
-use std::{
-    fs::File,
-    io,
-    ops::Range,
-    os::{fd::AsRawFd, unix::fs::MetadataExt},
-    sync::Arc,
-};
+use std::{fs::File, io, ops::Range, os::fd::AsRawFd, sync::Arc};
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use object_store::ObjectMeta;
 
-pub use self::stores::StoreOptions;
-pub(crate) use self::{disk_cache::DiskCache, remote::Remote, stores::Stores};
+pub(crate) use self::{
+    disk_cache::DiskCache,
+    remote::Remote,
+    stores::Stores,
+    version::{Listed, Stamp},
+};
+pub use self::{stores::StoreOptions, version::now};
 use crate::{Access, Error, Result, Sample, error::show, is_url, tasks::blocking};
 
 /// Remote ranges this close are fetched as one: the bytes between cost less than a request.
@@ -30,14 +29,15 @@ const REQUEST_BYTES: u64 = 8 << 20;
 pub(crate) struct Object {
     pub location: Bytes,
     pub size: u64,
-    /// Differs when the file has been written again.
-    pub generation: u64,
+    /// A read fails if the file is no longer this.
+    pub listed: Listed,
     source: Source,
 }
 
 #[derive(Clone)]
 enum Source {
     Disk(Arc<File>),
+    /// It has a cache only if its version is exact.
     Remote(Remote, Option<Arc<DiskCache>>),
 }
 
@@ -50,30 +50,63 @@ impl Object {
             return Ok(Self {
                 location,
                 size: meta.size,
-                generation: generation(&meta),
+                listed: Listed::exactly(Stamp::of_object(&meta).version),
                 source: Source::Remote(remote, None),
             });
         }
         let access = access.clone();
         blocking(move || {
-            let (file, size) = access.open_file(&location)?;
-            let meta = file.metadata().map_err(|cause| Error::read(&location, cause))?;
-            let generation = (meta.ctime() as u64) << 30 ^ meta.ctime_nsec() as u64;
-            Ok(Self { location, size, generation, source: Source::Disk(file.into()) })
+            let (file, size, stamp) = access.open_file(&location)?;
+            Ok(Self {
+                location,
+                size,
+                listed: Listed::exactly(stamp.version),
+                source: Source::Disk(file.into()),
+            })
         })
         .await
     }
 
     /// The file of a sample, as it was indexed.
     pub async fn of_sample(access: &Access, sample: &Sample, cache: Option<Arc<DiskCache>>) -> Result<Self> {
-        let (location, size) = (sample.location.clone(), sample.file_size);
+        let (location, size, mut listed) =
+            (sample.location.clone(), sample.file_size, Listed::of_sample(sample));
         let source = if is_url(&location) {
-            Source::Remote(access.remote(&location)?, cache)
+            let remote = access.remote(&location)?;
+            if let Some(cache) = cache.as_ref().filter(|_| listed.at != 0) {
+                // A saved manifest does not know what the store holds now, so each job asks once.
+                let ask = async {
+                    let stamp = Stamp::of_object(&remote.head().await?);
+                    check_version(&location, listed, stamp).map(|()| stamp.version)
+                };
+                listed = Listed::exactly(cache.version(&location, listed, ask).await?);
+            }
+            Source::Remote(remote, cache.filter(|_| listed.is_exact()))
         } else {
             let (access, location) = (access.clone(), location.clone());
-            Source::Disk(blocking(move || open_unchanged(&access, &location, size)).await?.into())
+            Source::Disk(blocking(move || open_unchanged(&access, &location, size, listed)).await?.into())
         };
-        Ok(Self { location, size, generation: sample.generation, source })
+        Ok(Self { location, size, listed, source })
+    }
+
+    /// Fails if a local file has been written since it was opened. A store's answers are checked as they come.
+    pub fn check_file(&self) -> Result<()> {
+        let Some(file) = self.file() else { return Ok(()) };
+        let stat = rustix::fs::fstat(file).map_err(|cause| Error::read(&self.location, cause))?;
+        check_version(&self.location, self.listed, Stamp::of_file(&stat))
+    }
+
+    /// Changes whenever the content does. `None` if nothing promises that.
+    pub fn content_key(&self) -> Option<blake3::Hash> {
+        /// Two writes within one step of a file system's clock get the same time.
+        const CLOCK_STEP: i64 = 2_000_000;
+        let written_at = match self.file() {
+            Some(file) => Stamp::of_file(&rustix::fs::fstat(file).ok()?).written_at,
+            None => 0,
+        };
+        (self.listed.is_exact() && written_at < now() - CLOCK_STEP).then(|| {
+            blake3::keyed_hash(self.cache_key(&(0..self.size)).as_bytes(), &written_at.to_le_bytes())
+        })
     }
 
     pub fn place(&self) -> String {
@@ -120,20 +153,25 @@ impl Object {
                     read_range(&file, range, &mut buffer).map_err(|cause| Error::read(&location, cause))?;
                     Ok(buffer.into())
                 };
-                blocking(move || ranges.into_iter().map(read).collect()).await?
+                let pieces = blocking(move || ranges.into_iter().map(read).collect()).await?;
+                self.check_file()?;
+                pieces
             }
-            Source::Remote(remote, None) => self.fetch(remote, &ranges).await?,
+            Source::Remote(remote, None) => self.fetch(remote, &ranges).await?.0,
             Source::Remote(remote, Some(cache)) => {
                 let keys: Vec<_> = ranges.iter().map(|range| self.cache_key(range)).collect();
                 let mut pieces = cache.get(keys.clone()).await?;
                 let missing: Vec<_> = (0..ranges.len()).filter(|&index| pieces[index].is_none()).collect();
                 let wanted: Vec<_> = missing.iter().map(|&index| ranges[index].clone()).collect();
+                let (answers, is_exact) = self.fetch(remote, &wanted).await?;
                 let mut fetched = Vec::new();
-                for (index, piece) in missing.into_iter().zip(self.fetch(remote, &wanted).await?) {
+                for (index, piece) in missing.into_iter().zip(answers) {
                     check(index, &piece)?;
                     fetched.push((keys[index], pieces[index].insert(piece).clone()));
                 }
-                cache.put(fetched).await?;
+                if is_exact {
+                    cache.put(fetched).await?;
+                }
                 pieces.into_iter().flatten().collect()
             }
         };
@@ -141,29 +179,35 @@ impl Object {
         Ok(pieces)
     }
 
-    async fn fetch(&self, remote: &Remote, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+    /// Also tells whether every answer named the listed version.
+    async fn fetch(&self, remote: &Remote, ranges: &[Range<u64>]) -> Result<(Vec<Bytes>, bool)> {
         let spans = merge(ranges);
         let fetched = try_join_all(spans.iter().map(|span| self.fetch_span(remote, span.clone()))).await?;
         let cut = |range: &Range<u64>| {
             let index = spans.partition_point(|span| span.start <= range.start) - 1;
             let start = spans[index].start;
-            fetched[index].slice((range.start - start) as usize..(range.end - start) as usize)
+            fetched[index].0.slice((range.start - start) as usize..(range.end - start) as usize)
         };
-        Ok(ranges.iter().map(cut).collect())
+        Ok((ranges.iter().map(cut).collect(), fetched.iter().all(|&(_, is_exact)| is_exact)))
     }
 
-    async fn fetch_span(&self, remote: &Remote, span: Range<u64>) -> Result<Bytes> {
+    async fn fetch_span(&self, remote: &Remote, span: Range<u64>) -> Result<(Bytes, bool)> {
+        let get = |range| async move {
+            let (bytes, stamp) = remote.get(range, self.size).await?;
+            check_version(&self.location, self.listed, stamp)?;
+            Ok::<_, Error>((bytes, stamp.version == self.listed.version))
+        };
         if span == (0..self.size) || span.end - span.start <= REQUEST_BYTES {
-            return remote.get(span, self.size).await;
+            return get(span).await;
         }
         let starts = span.clone().step_by(REQUEST_BYTES as usize);
-        let parts = starts
-            .map(|start| remote.get(start..span.end.min(start.saturating_add(REQUEST_BYTES)), self.size));
-        Ok(try_join_all(parts).await?.concat().into())
+        let parts = starts.map(|start| get(start..span.end.min(start.saturating_add(REQUEST_BYTES))));
+        let (parts, are_exact): (Vec<_>, Vec<_>) = try_join_all(parts).await?.into_iter().unzip();
+        Ok((parts.concat().into(), !are_exact.contains(&false)))
     }
 
     fn cache_key(&self, range: &Range<u64>) -> blake3::Hash {
-        let numbers = [self.size, self.generation, range.start, range.end].map(u64::to_le_bytes);
+        let numbers = [self.size, self.listed.version, range.start, range.end].map(u64::to_le_bytes);
         blake3::Hasher::new().update(numbers.as_flattened()).update(&self.location).finalize()
     }
 }
@@ -182,10 +226,8 @@ fn merge(ranges: &[Range<u64>]) -> Vec<Range<u64>> {
     spans
 }
 
-/// A number that changes when the object is written again.
-pub(crate) fn generation(meta: &ObjectMeta) -> u64 {
-    let version = meta.e_tag.clone().unwrap_or_else(|| meta.last_modified.to_string());
-    short_hash(&[meta.location.as_ref().as_bytes(), version.as_bytes()])
+fn check_version(location: &[u8], listed: Listed, found: Stamp) -> Result<()> {
+    if listed.admits(found) { Ok(()) } else { Err(Error::Rewritten { place: show(location) }) }
 }
 
 pub(crate) fn short_hash(parts: &[&[u8]]) -> u64 {
@@ -198,11 +240,11 @@ pub(crate) fn short_hash(parts: &[&[u8]]) -> u64 {
     u64::from_le_bytes(hash)
 }
 
-/// Opens a local file that must still have the size that was indexed.
-pub(crate) fn open_unchanged(access: &Access, location: &[u8], indexed: u64) -> Result<File> {
+/// Opens a local file that must still be what was indexed.
+pub(crate) fn open_unchanged(access: &Access, location: &[u8], indexed: u64, listed: Listed) -> Result<File> {
     match access.open_file(location)? {
-        (file, found) if found == indexed => Ok(file),
-        (_, found) => Err(Error::Resized { place: show(location), indexed, found }),
+        (file, found, stamp) if found == indexed => check_version(location, listed, stamp).map(|()| file),
+        (_, found, _) => Err(Error::Resized { place: show(location), indexed, found }),
     }
 }
 

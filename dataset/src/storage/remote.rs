@@ -9,7 +9,10 @@ use object_store::{
 };
 use tokio::io::AsyncWriteExt;
 
-use super::stores::{RedirectOutside, Stores};
+use super::{
+    Stamp,
+    stores::{RedirectOutside, Stores},
+};
 use crate::{
     Error, Result,
     access::{Provider, Url},
@@ -70,8 +73,8 @@ impl Remote {
         Ok(())
     }
 
-    /// A range of an object that must still have `size` bytes.
-    pub async fn get(&self, range: Range<u64>, size: u64) -> Result<Bytes> {
+    /// A range of an object that must still have `size` bytes, and the version that it came from.
+    pub async fn get(&self, range: Range<u64>, size: u64) -> Result<(Bytes, Stamp)> {
         let _turn = self.stores.turn().await;
         let wanted = (range.end - range.start) as usize;
         // Simple web servers know no ranges, and none is valid in an empty object.
@@ -89,8 +92,9 @@ impl Remote {
             if answer.meta.size != size {
                 return Err(Error::Resized { place: self.place(), indexed: size, found: answer.meta.size });
             }
+            let stamp = Stamp::of_object(&answer.meta);
             let failure = match answer.bytes().await {
-                Ok(bytes) if bytes.len() == wanted => return Ok(bytes),
+                Ok(bytes) if bytes.len() == wanted => return Ok((bytes, stamp)),
                 Ok(_) => Error::Read { place: self.place(), cause: io::ErrorKind::UnexpectedEof.into() },
                 Err(cause) => self.failure(cause),
             };

@@ -4,6 +4,7 @@ mod lists;
 mod order;
 mod parquet;
 mod remote;
+mod rewrites;
 mod same_dataset;
 mod support;
 mod tar;

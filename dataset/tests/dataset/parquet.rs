@@ -1,6 +1,6 @@
 use std::{fs, time::Duration};
 
-use feedmill_dataset::{Access, Dataset, Reader};
+use feedmill_dataset::{Access, Dataset, Manifest, Reader, bytes_fetched_ahead};
 
 use crate::support::{server::Server, *};
 
@@ -45,21 +45,98 @@ async fn columns_give_images_labels_and_fields_or_a_clear_refusal() {
 }
 
 #[tokio::test]
-async fn a_batch_across_two_windows_reads_no_row_group_again() {
-    let dir = written_by_python("many_row_groups");
+async fn values_read_alone_are_those_written_in_every_codec_and_encoding() {
+    let dir = written_by_python("parquet_layouts");
+    let values: Vec<_> = (0..40).map(|row| fs::read(dir.path().join(row.to_string())).ok()).collect();
+    let server = Server::start(dir.path()).await;
+    let remote = remote_access(&[&server.url], &[], Duration::from_secs(600));
+    for codec in ["none", "snappy", "zstd", "gzip", "lz4"] {
+        for layout in ["dictionary", "plain", "pages", "lengths", "prefixes"] {
+            for (folder, access, scratch) in [
+                (dir.path().to_str().unwrap(), Access::unrestricted(), 0),
+                (dir.path().to_str().unwrap(), Access::unrestricted(), u64::MAX),
+                (&server.url, remote.clone(), 0),
+            ] {
+                let location = format!("{folder}/{codec}-{layout}.parquet");
+                let manifest = index_with(&dataset(&location), &access).await.unwrap();
+                let reader =
+                    Reader::new(access).with_parquet_cache(100_000).with_scratch(dir.path(), scratch);
+                let batch = reader.open_with_fields(samples(&manifest), vec!["mask".into()]).await.unwrap();
+                let is_alone = layout != "prefixes" && scratch == 0;
+                for (row, (image, mask)) in values.iter().zip(values.iter().rev()).enumerate() {
+                    let mut found = Vec::new();
+                    batch.read(row, &mut found).unwrap();
+                    assert!(found == image.clone().unwrap_or_default(), "image {row} of {location}");
+                    let has_mask = batch.read_field(row, 0, &mut found).unwrap();
+                    assert!(has_mask.then_some(found) == *mask, "mask {row} of {location}");
+                    assert!(!is_alone || batch.fetched_bytes(row).is_none(), "{location} was decoded whole");
+                }
+            }
+        }
+    }
+}
+
+/// Reads the 800 rows of `sorted_parquets` in batches of 16, taking every `step`th.
+async fn read_epoch(reader: &Reader, manifest: &Manifest, step: u64) -> feedmill_dataset::Result<()> {
+    for rows in Vec::from_iter((0..800).map(|place| place * step % 800)).chunks(16) {
+        let images = read(reader, rows.iter().map(|&row| manifest.sample(row)).collect()).await?;
+        assert!(images.iter().zip(rows).all(|(image, row)| image[..2] == row.to_le_bytes()[..2]));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_shuffle_beyond_memory_reads_no_large_page_again() {
+    let (dir, scratch) = (written_by_python("sorted_parquets"), tempfile::tempdir().unwrap());
     let server = Server::start(dir.path()).await;
     let access = remote_access(&[&server.url], &[], Duration::from_secs(600));
-    let all =
-        samples(&index_with(&dataset(format!("{}/groups.parquet", server.url)), &access).await.unwrap());
-    let window = |first| all.iter().skip(first).step_by(2).cloned().collect();
-    // Room for one window of 60 groups, and a quarter more.
-    let reader = Reader::new(access).with_parquet_cache(75 * 52_000);
+    let index = async |name| index_with(&dataset(format!("{}/{name}", server.url)), &access).await.unwrap();
+    let reader =
+        |disk| Reader::new(access.clone()).with_parquet_cache(600_000).with_scratch(scratch.path(), disk);
 
-    read(&reader, window(0)).await.unwrap();
+    let snappy = index("snappy.parquet").await;
+    assert!(samples(&snappy).iter().all(|sample| bytes_fetched_ahead(sample) < 132 << 10));
+    read_epoch(&reader(0), &snappy, 51).await.unwrap();
+
+    let (zstd, roomy) = (index("zstd.parquet").await, reader(5 << 20));
     server.take_requests();
-    read(&reader, all.clone()).await.unwrap();
-    read(&reader, window(1)).await.unwrap();
-    assert_eq!(server.take_requests(), 60);
+    for _epoch in 0..2 {
+        read_epoch(&roomy, &zstd, 51).await.unwrap();
+    }
+    assert_eq!(server.take_requests(), 2 + 8, "the footer takes two, and each row group one");
+    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0, "a file with a name would outlive a crash");
+
+    let cramped = reader(2 << 20);
+    assert_fails(read_epoch(&cramped, &zstd, 51).await, &["TMPDIR", "snappy"]);
+    read_epoch(&cramped, &zstd, 1).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_new_listing_reads_only_the_labels_of_an_unchanged_file() {
+    let dir = written_by_python("sorted_parquets");
+    let server = Server::start(dir.path()).await;
+    let access = remote_access(&[&server.url], &[], Duration::from_secs(600));
+    let list = async || {
+        let manifest = index_with(&dataset(format!("{}/snappy.parquet", server.url)), &access).await.unwrap();
+        (manifest.fingerprint(), server.take_requests())
+    };
+    let (fingerprint, requests) = list().await;
+    assert_eq!(list().await, (fingerprint, requests - 8));
+}
+
+#[tokio::test]
+async fn a_full_scratch_folder_gives_up_its_oldest_row_groups() {
+    let dir = written_by_python("sorted_parquets");
+    fs::copy(dir.path().join("zstd.parquet"), dir.path().join("other.parquet")).unwrap();
+    let server = Server::start(dir.path()).await;
+    let access = remote_access(&[&server.url], &[], Duration::from_secs(600));
+    let reader = Reader::new(access.clone()).with_parquet_cache(200_000).with_scratch(dir.path(), 4 << 20);
+    for name in ["zstd", "other", "zstd"] {
+        let manifest = index_with(&dataset(format!("{}/{name}.parquet", server.url)), &access).await.unwrap();
+        server.take_requests();
+        read_epoch(&reader, &manifest, 51).await.unwrap();
+        assert!((8..=10).contains(&server.take_requests()));
+    }
 }
 
 #[tokio::test]

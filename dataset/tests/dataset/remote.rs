@@ -132,8 +132,9 @@ async fn urls_outside_the_roots_are_refused_without_a_request() {
 async fn a_redirect_is_followed_only_within_the_roots() {
     let site = Site::start().await;
     let other = Server::start(site.dir.path()).await;
-    site.server.inject([Fault::Redirect("/data/1.jpg".into())]);
-    assert_eq!(site.read_first(&site.reader()).await.unwrap(), "data/1.jpg");
+    fs::rename(site.dir.path().join("data/0.jpg"), site.dir.path().join("data/moved.jpg")).unwrap();
+    site.server.inject([Fault::Redirect("/data/moved.jpg".into())]);
+    assert_eq!(site.read_first(&site.reader()).await.unwrap(), "data/0.jpg");
     site.server.take_requests();
     for target in ["/data2/0.jpg".into(), "../data2/0.jpg".into(), format!("{}/data/1.jpg", other.url)] {
         site.server.inject([Fault::Redirect(target)]);

@@ -108,15 +108,14 @@ impl Rows<'_> {
             |line| self.find_any_form(&line.path),
         );
         for (line, file) in lines.iter().zip(files) {
-            let (path, file_size, generation) =
+            let (path, file_size, version) =
                 file.map_err(|error| (line.number, self.explain(line, error)))?;
             parts.clear();
             for (name, value) in self.layout.field_names().zip(&line.fields) {
                 Part::Inline { name: name.as_bytes(), value: value.as_bytes() }.pack(&mut parts);
             }
-            let entry = Entry { path: &path, file_size, label: None, parts: &parts };
+            let entry = Entry { path: &path, file_size, version, parts: &parts, ..Entry::default() };
             self.table.push_line(entry, line.label.as_deref(), Some(line.number));
-            self.table.header.generation = self.table.header.generation.wrapping_add(generation);
             self.is_first = false;
         }
         Ok(())

@@ -32,6 +32,7 @@ securityContext:
 {{- define "feedmill.mounts" -}}
 - {name: credentials, mountPath: /etc/feedmill, readOnly: true}
 - {name: scratch, mountPath: /tmp, subPath: tmp}
+- {name: scratch, mountPath: /var/tmp, subPath: tmp}
 - {name: scratch, mountPath: /var/cache/feedmill, subPath: cache}
 {{- end }}
 

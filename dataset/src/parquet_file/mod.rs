@@ -1,17 +1,25 @@
 //! Reads the footer and the columns of a Parquet file. Every value comes out as bytes: strings and
 //! binary as they are, numbers as text, and lists as JSON.
 
+mod snappy;
+pub(crate) mod span;
+
 use std::{
     fmt::Display,
     io::Cursor,
+    ops::Range,
     panic::{self, AssertUnwindSafe},
     sync::Arc,
 };
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use parquet::{
     basic::{ConvertedType, SortOrder, Type},
-    column::reader::{ColumnReader, ColumnReaderImpl, get_column_reader},
+    column::{
+        page::PageReader,
+        reader::{ColumnReader, ColumnReaderImpl, get_column_reader},
+    },
     data_type::{ByteArray, DataType},
     errors::ParquetError,
     file::{
@@ -48,14 +56,16 @@ pub(crate) fn kind(column: &ColumnDescriptor) -> FieldKind {
     }
 }
 
-pub(crate) async fn read_footer(object: &Object) -> Result<ParquetMetaData> {
+/// A file's footer and its checksum.
+pub(crate) async fn read_footer(object: &Object) -> Result<(ParquetMetaData, u32)> {
     let cut_short = || damaged(object, "it does not end in a footer, so it may be cut short");
     let end = object.size.checked_sub(FOOTER_SIZE as u64).ok_or_else(cut_short)?;
     let tail = object.read(end..object.size).await?;
     let tail = tail.first_chunk().and_then(|tail| FooterTail::try_new(tail).ok()).ok_or_else(cut_short)?;
     let start = end.checked_sub(tail.metadata_length() as u64).ok_or_else(cut_short)?;
     let footer = object.read(start..end).await?;
-    decode(object, move || ParquetMetaDataReader::decode_metadata(&footer)).await
+    decode(object, move || Ok((ParquetMetaDataReader::decode_metadata(&footer)?, crc32fast::hash(&footer))))
+        .await
 }
 
 /// A column of a row group and its number of rows, if they exist and are within the limits.
@@ -77,24 +87,33 @@ pub(crate) fn chunk<'a>(
     Ok((chunk, group.num_rows() as usize))
 }
 
+/// Where a chunk lies in its file.
+pub(crate) fn range_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
+    start..start.saturating_add(chunk.compressed_size() as u64)
+}
+
+/// Fails if the column's bytes do not have the `checksum` that is given.
 pub(crate) async fn read_column(
     object: &Object,
     footer: &ParquetMetaData,
     group: u32,
     column: u32,
+    checksum: Option<u32>,
 ) -> Result<Column> {
     let (chunk, rows) = chunk(object, footer, group, column)?;
     if rows == 0 {
         return Ok(Vec::new());
     }
-    let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset()) as u64;
-    let bytes = object.read(start..start.saturating_add(chunk.compressed_size() as u64)).await?;
-    let chunk = chunk.clone();
-    let values = decode(object, move || decode_column(Fetched { start, bytes }, &chunk, rows)).await?;
-    if values.len() != rows {
-        return Err(damaged(object, "a column has fewer values than its row group has rows"));
-    }
-    Ok(values)
+    let (range, chunk) = (range_of(chunk), chunk.clone());
+    let fetched = Fetched::new(range.start, object.read(range).await?);
+    let values = decode(object, move || {
+        if checksum.is_some_and(|checksum| checksum != crc32fast::hash(&fetched.bytes)) {
+            return Ok(None);
+        }
+        decode_column(SerializedPageReader::new(fetched, &chunk, rows, None)?, &chunk, rows).map(Some)
+    });
+    values.await?.ok_or_else(|| Error::Rewritten { place: object.place() })
 }
 
 fn damaged(object: &Object, cause: impl Display) -> Error {
@@ -112,12 +131,15 @@ async fn decode<T: Send + 'static>(
     }
 }
 
-fn decode_column(fetched: Fetched, chunk: &ColumnChunkMetaData, rows: usize) -> Result<Column, ParquetError> {
+fn decode_column(
+    pages: impl PageReader + 'static,
+    chunk: &ColumnChunkMetaData,
+    rows: usize,
+) -> Result<Column, ParquetError> {
     let column = chunk.column_descr();
-    let pages = SerializedPageReader::new(Arc::new(fetched), chunk, rows, None)?;
     let unsigned = column.sort_order() == SortOrder::UNSIGNED;
     let text = |value: String| Bytes::from(value);
-    match get_column_reader(chunk.column_descr_ptr(), Box::new(pages)) {
+    let values = match get_column_reader(chunk.column_descr_ptr(), Box::new(pages)) {
         ColumnReader::ByteArrayColumnReader(reader) => {
             values(reader, column, rows, |value| Bytes::from_owner(Shared(value)))
         }
@@ -143,7 +165,11 @@ fn decode_column(fetched: Fetched, chunk: &ColumnChunkMetaData, rows: usize) -> 
             values(reader, column, rows, |value| text(value.to_string()))
         }
         _ => Err(ParquetError::NYI(format!("columns of type {}", column.physical_type()))),
+    }?;
+    if values.len() != rows {
+        return Err(ParquetError::General("a column has fewer values than its row group has rows".into()));
     }
+    Ok(values)
 }
 
 fn values<T: DataType>(
@@ -189,6 +215,18 @@ impl AsRef<[u8]> for Shared {
 struct Fetched {
     start: u64,
     bytes: Bytes,
+    /// The last range that was asked for whole, which is a page without its header.
+    last_body: Mutex<Range<u64>>,
+}
+
+impl Fetched {
+    fn new(start: u64, bytes: Bytes) -> Arc<Self> {
+        Arc::new(Self { start, bytes, last_body: Mutex::new(start..start) })
+    }
+
+    fn slice(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
+        self.bytes.get_bytes(start.wrapping_sub(self.start), length)
+    }
 }
 
 impl Length for Fetched {
@@ -201,10 +239,10 @@ impl ChunkReader for Fetched {
     type T = Cursor<Bytes>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
-        self.get_bytes(start, self.len().saturating_sub(start) as usize).map(Cursor::new)
+        self.slice(start, self.len().saturating_sub(start) as usize).map(Cursor::new)
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        self.bytes.get_bytes(start.wrapping_sub(self.start), length)
+        self.slice(start, length).inspect(|_| *self.last_body.lock() = start..start + length as u64)
     }
 }
