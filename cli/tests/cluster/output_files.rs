@@ -26,6 +26,7 @@ fn each_command_replaces_its_file_in_one_step_and_keeps_its_mode_and_a_link_to_i
         ("out.csv", &["profile", VAL, "--seconds=0.01", "--data", data, "-o"]),
         ("out.json", &["convert", VAL, "-o"]),
         ("out.json", &["index", data, "--save-class-map"]),
+        ("out.manifest", &["index", data, "-o"]),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let [link, file, earlier] = [name, "file", "earlier"].map(|name| folder.path().join(name));
@@ -63,6 +64,17 @@ fn a_write_that_fails_leaves_the_earlier_file_or_none_and_a_new_file_follows_the
         assert_eq!((fs::read(&path).unwrap(), mode(&path)), (earlier, 0o640), "{args:?}");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1, "{args:?}");
         fs::remove_file(&path).unwrap();
+    }
+}
+
+#[test]
+fn a_manifest_that_is_saved_through_a_link_opens_under_both_names() {
+    let (data, elsewhere) = (dataset(3), tempfile::tempdir().unwrap());
+    let [link, file] = [&data, &elsewhere].map(|folder| folder.path().join("saved.manifest"));
+    symlink(&file, &link).unwrap();
+    succeed(feedmill().arg("index").arg(data.path()).arg("-o").arg(&link));
+    for name in [link, file] {
+        succeed(feedmill().args(["index", "--check"]).arg(name));
     }
 }
 

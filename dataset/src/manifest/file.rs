@@ -2,9 +2,9 @@
 //! and the rows. Version 1 has no annexes.
 
 use std::{
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io::{self, Read, Write},
-    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    os::unix::ffi::OsStrExt,
     path::Path,
 };
 
@@ -12,30 +12,25 @@ use bytes::Bytes;
 use prost::{Message, encoding::encode_varint};
 
 use super::{Digest, Header, Manifest, Rows, folder_of, locate, rows};
-use crate::{Error, Result, error::show};
+use crate::{Error, Result, WholeFile, error::show};
 
 pub(crate) const MAGIC: &[u8] = b"\x89FEEDMILL MANIFEST\n";
 const VERSION: u32 = 2;
 
 impl Manifest {
-    /// Writes the manifest. The file appears whole or not at all. Blocks.
+    /// Writes the manifest as a [`WholeFile`]. Blocks.
     ///
     /// Saved in the dataset's folder or above it, the manifest can be moved or uploaded with the data.
     pub fn save(&self, path: &Path) -> Result<()> {
         let save = || -> io::Result<()> {
             let path = std::path::absolute(path)?;
-            let folder = path.parent().unwrap_or(&path);
-            // The umask applies, as to any new file.
-            let mut file =
-                tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
-            let base = &self.header.base;
+            let (file, base) = (WholeFile::create(&path)?, &self.header.base);
+            // Behind a symlink, the file can be opened from two folders.
             let relative = base
                 .strip_prefix(folder_of(path.as_os_str().as_bytes()))
-                .filter(|rest| !rest.starts_with(b"/"));
-            self.write_with_base(relative.unwrap_or(base), &mut file)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            Ok(())
+                .filter(|rest| !rest.starts_with(b"/") && !path.is_symlink());
+            self.write_with_base(relative.unwrap_or(base), &mut file.draft())?;
+            file.finish()
         };
         save().map_err(|cause| Error::Write { place: path.display().to_string(), cause })
     }
