@@ -1,32 +1,40 @@
-//! The engine's handle: one device, and the host threads that feed it.
+//! The engine's handle: one adapter, and the host threads that feed it.
 
-use std::{num::NonZero, sync::Arc, thread::available_parallelism};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use feedmill_pipeline::Plan;
 
 use crate::{
     AdapterSummary, Delivery, DeviceSpan, EngineError, EngineOptions, Fusion, JpegDecoder, KernelCounts,
     Prepared, Program, SampleError, Samples, Stats,
-    budget::Budget,
+    budget::Stock,
+    devices::Devices,
     gpu::{Gpu, PARCEL_BYTES},
-    jpeg,
     prepare::Resources,
     queue::Queue,
     render::Strategy,
-    threads::Threads,
+    sharing::{Digest, Ledger},
+    threads::{Threads, cores},
 };
 
 /// A thread sleeps while its parcel is on the device, so it takes several per core to keep both busy.
 const THREADS_PER_CORE: usize = 4;
 const LEAST_MEMORY: u64 = 32 << 20;
+/// Long enough for all ranks of a job to hear of it, and for a script's retries to end.
+const CULPRITS_REFUSED_FOR: Duration = Duration::from_secs(3600);
 
 /// Prepares batches on one adapter. Clones share the device; dropping the last one waits for work in progress.
 #[derive(Clone)]
 pub struct Engine {
     resources: Arc<Resources>,
     threads: Arc<Threads>,
+    ledger: Arc<Ledger>,
     resamples_on_host: bool,
-    options: EngineOptions,
+    /// The plans that hung this engine's predecessors, and when.
+    culprits: Vec<(Digest, Instant)>,
 }
 
 impl Engine {
@@ -37,62 +45,87 @@ impl Engine {
                 return Err(EngineError::TooLittleMemory { name, bytes, least: LEAST_MEMORY });
             }
         }
-        // About a quarter each for files, decoded images, parcels on their way, and idle transfer buffers.
         let quarter = options.host_memory / 4;
-        let gpu = Gpu::open(&options, quarter)?;
-        let use_shaders = match options.jpeg_decoder {
-            JpegDecoder::Auto => !gpu.adapter().is_cpu,
-            choice => choice == JpegDecoder::Shader,
-        };
-        let resamples_on_host = options.jpeg_decoder == JpegDecoder::Auto && !use_shaders;
-        let jpeg = use_shaders.then(|| jpeg::Kernels::compile(&gpu)).transpose()?;
+        let is_automatic = options.jpeg_decoder == JpegDecoder::Auto;
+        let devices = Devices::open(options)?;
+        let (adapter, resamples_on_host) =
+            (devices.first.gpu.adapter().to_string(), is_automatic && devices.first.jpeg.is_none());
 
-        let cores = available_parallelism().map_or(1, NonZero::get);
-        let (files, pixels) = (Budget::new(quarter / 4 * 3), [quarter, quarter / 4].map(Budget::new));
-        let resources = Arc::new(Resources { gpu, jpeg, files, pixels });
+        // Parcels on their way and idle transfer buffers may each take a quarter too. Not all fill up at once.
+        let (files, pixels) = (Stock::new(quarter / 4 * 3), [quarter, quarter / 4].map(Stock::new));
+        let (pieces, outputs) = (Stock::new(2 * quarter), Stock::new(quarter));
+        let resources = Arc::new(Resources { devices, pieces, files, pixels, outputs });
+        let cores = cores();
         let count = (cores * THREADS_PER_CORE).min(quarter as usize / PARCEL_BYTES);
-        let threads = Threads::start(count, Queue::new(cores), &resources).map_err(|error| {
-            EngineError::Open { adapter: resources.gpu.adapter().to_string(), cause: error.to_string() }
-        })?;
-        Ok(Self { resources, threads: Arc::new(threads), resamples_on_host, options })
+        let threads = Threads::start(Queue::new(cores, count), &resources)
+            .map_err(|error| EngineError::Open { adapter, cause: error.to_string() })?;
+        Ok(Self {
+            resources,
+            threads: Arc::new(threads),
+            ledger: Ledger::new(cores),
+            resamples_on_host,
+            culprits: Vec::new(),
+        })
     }
 
     /// A new engine with the same options, to replace one whose device has failed. It blocks like [`Self::new`].
     pub fn reopen(&self) -> Result<Self, EngineError> {
         // A GPU that has vanished must not give way to the CPU unnoticed.
-        Self::new(EngineOptions { require_gpu: !self.adapter().is_cpu, ..self.options.clone() })
+        let engine =
+            Self::new(EngineOptions { require_gpu: !self.adapter().is_cpu, ..self.options().clone() })?;
+        engine.known_answer_test()?;
+        Ok(Self { culprits: self.culprits().collect(), ..engine })
+    }
+
+    fn options(&self) -> &EngineOptions {
+        &self.resources.devices.options
+    }
+
+    fn gpu(&self) -> &Gpu {
+        &self.resources.devices.first.gpu
     }
 
     pub fn adapter(&self) -> &AdapterSummary {
-        self.resources.gpu.adapter()
+        self.gpu().adapter()
     }
 
     /// Fails once the device has failed, which is final for this engine.
     pub fn check(&self) -> Result<(), EngineError> {
-        self.resources.gpu.check()
+        self.resources.devices.check()
+    }
+
+    /// Fails if the program's code has hung this engine's device, or lately that of one which it replaces.
+    pub fn admit(&self, program: &Program) -> Result<(), EngineError> {
+        let is_culprit = |suspect| self.culprits().any(|(culprit, _)| culprit == suspect);
+        if program.suspect.is_some_and(is_culprit) { Err(EngineError::Hangs) } else { Ok(()) }
+    }
+
+    fn culprits(&self) -> impl Iterator<Item = (Digest, Instant)> {
+        let earlier = self.culprits.iter().copied().filter(|(_, time)| time.elapsed() < CULPRITS_REFUSED_FOR);
+        earlier.chain(self.gpu().culprit().map(|culprit| (culprit, Instant::now())))
     }
 
     pub fn stats(&self) -> Stats {
-        self.resources.gpu.stats().clone()
+        self.gpu().stats().clone()
     }
 
     pub fn kernel_counts(&self) -> KernelCounts {
-        self.resources.gpu.kernel_counts()
+        self.gpu().kernel_counts()
     }
 
     /// Notes what the device does from now until [`Self::take_timeline`].
     pub fn record_timeline(&self) {
-        self.resources.gpu.record_timeline();
+        self.gpu().record_timeline();
     }
 
     /// Empty if the adapter has no timestamps.
     pub fn take_timeline(&self) -> Vec<DeviceSpan> {
-        self.resources.gpu.take_timeline()
+        self.gpu().take_timeline()
     }
 
     /// A program for this engine. Each of its kernels is compiled when a sample first needs it.
     pub fn program(&self, plan: Plan, delivery: Delivery) -> Arc<Program> {
-        self.program_with(plan, delivery, self.options.fusion)
+        self.program_with(plan, delivery, self.options().fusion)
     }
 
     pub fn program_with(&self, plan: Plan, delivery: Delivery, fusion: Fusion) -> Arc<Program> {
@@ -102,7 +135,7 @@ impl Engine {
     /// Compiles the kernels that ordinary photos will need, and gives their number. It blocks meanwhile.
     pub fn compile(&self, program: &Program) -> Result<usize, EngineError> {
         let variants = program.likely_variants();
-        variants.iter().try_for_each(|&variant| program.kernel(&self.resources.gpu, variant).map(drop))?;
+        variants.iter().try_for_each(|&variant| program.compile(self.gpu(), variant).map(drop))?;
         Ok(variants.len())
     }
 
@@ -110,13 +143,26 @@ impl Engine {
     ///
     /// Where the plan mixes samples, one whose partner fails is mixed with itself.
     ///
-    /// Concurrent calls share submissions. Dropping the future abandons the samples that have not been started.
+    /// Concurrent calls share submissions. Dropping the future abandons the samples and pieces that are left.
     pub fn run(
         &self,
         program: Arc<Program>,
         samples: Arc<dyn Samples>,
     ) -> impl Future<Output = Result<Vec<Result<Prepared, SampleError>>, EngineError>> + Send + use<> {
-        let outcome = self.threads.queue.push(program, samples);
+        self.run_for(0, program, samples)
+    }
+
+    /// Like [`Self::run`], for one of several jobs. Each gets an equal share of the engine's time.
+    pub fn run_for(
+        &self,
+        job: u64,
+        program: Arc<Program>,
+        samples: Arc<dyn Samples>,
+    ) -> impl Future<Output = Result<Vec<Result<Prepared, SampleError>>, EngineError>> + Send + use<> {
+        let devices = self.resources.devices.open_to(&program);
+        let presence = self.ledger.enter(job, devices, program.usual_device.load(Relaxed));
+        program.usual_device.store(presence.device, Relaxed);
+        let outcome = self.threads.queue.push(presence, program, samples);
         async move {
             let mut results = outcome.await.map_err(|_| EngineError::Panicked)??;
             results.sort_by_key(|&(index, _)| index);

@@ -34,6 +34,16 @@ pub enum EngineError {
     Device(String),
     #[error("a thread of the engine panicked; its message is in the log")]
     Panicked,
+    /// It is no fault of the job, which a worker with larger budgets can serve.
+    #[error("{0}")]
+    TooSmall(String),
+    /// The one failure that is the job's own. It would harm each worker that tried it.
+    #[error(
+        "the pipeline's WGSL has hung a worker's device; shorten its code, or split it into several steps"
+    )]
+    Hangs,
+    #[error("the batch's caller has gone")]
+    Abandoned,
     #[error("the adapter gives wrong results: {0}; update its driver, or choose another adapter")]
     WrongAnswer(String),
 }
@@ -80,7 +90,7 @@ impl From<EngineError> for Failure {
 pub enum DecodeError {
     #[error("the file is empty")]
     Empty,
-    #[error("the file is not a JPEG, PNG, WebP, BMP, GIF, TIFF or PNM image: it starts with \"{0}\"")]
+    #[error("the file is not a JPEG, PNG, WebP, BMP, GIF, TIFF or PNM image: it looks like {0}")]
     UnknownFormat(String),
     #[error("the file has {0} bytes, and the limit is {limit}", limit = limits::FILE_BYTES)]
     TooManyBytes(u64),

@@ -5,6 +5,7 @@
 
 mod budget;
 mod decode;
+mod devices;
 mod engine;
 mod error;
 mod gpu;
@@ -17,6 +18,7 @@ mod program;
 mod queue;
 mod render;
 mod samples;
+mod sharing;
 mod stats;
 mod threads;
 

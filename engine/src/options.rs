@@ -11,10 +11,13 @@ pub struct EngineOptions {
     /// Refuse an adapter that runs on the CPU.
     pub require_gpu: bool,
     pub jpeg_decoder: JpegDecoder,
-    /// Bytes for files, decoded images and transfer buffers. Results that the caller holds come on top.
+    /// Bytes for files, decoded and intermediate images, and transfer buffers. Results that the caller holds come on top.
     pub host_memory: u64,
     /// Bytes that kernels work in.
     pub gpu_memory: u64,
+    /// The most work in one submission while jobs share the engine, where reading a pixel is 1. A sample with more is
+    /// cut into pieces. By default, about what the adapter does in 10 ms.
+    pub submission_work: Option<u64>,
     /// The folder that keeps compiled kernels from one process to the next.
     pub kernel_cache: Option<PathBuf>,
     pub fusion: Fusion,
@@ -28,6 +31,7 @@ impl Default for EngineOptions {
             jpeg_decoder: JpegDecoder::Auto,
             host_memory: 2 << 30,
             gpu_memory: 2 << 30,
+            submission_work: None,
             kernel_cache: None,
             fusion: Fusion::On,
         }

@@ -1,6 +1,9 @@
-//! A plan with the kernels that it has needed on one device.
+//! A plan with the kernels that it has needed on one engine.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak, atomic::AtomicUsize},
+};
 
 use feedmill_pipeline::{Content, Delivery, Plan, SampleKey, Size, Source};
 use image::metadata::Orientation;
@@ -11,6 +14,7 @@ use crate::{
     gpu::{Gpu, Kernel},
     queue::Pace,
     render::{Schedule, Strategy, Variant},
+    sharing::Digest,
 };
 
 /// Enough draws to meet all but the rarest combinations of steps.
@@ -22,7 +26,12 @@ pub struct Program {
     pub(crate) delivery: Delivery,
     pub(crate) strategy: Strategy,
     pub(crate) pace: Pace,
-    kernels: RwLock<HashMap<Variant, Arc<Kernel>>>,
+    /// The plan's digest, if it has bulky code.
+    pub(crate) suspect: Option<Digest>,
+    /// Where it last ran, and so has its kernels.
+    pub(crate) usual_device: AtomicUsize,
+    /// By device. That owns them, and bounds their number.
+    kernels: RwLock<HashMap<(usize, Variant), Weak<Kernel>>>,
 }
 
 /// What the compiler makes of a plan.
@@ -50,7 +59,9 @@ pub fn explain(plan: Plan, delivery: Delivery, fusion: Fusion) -> Explanation {
 
 impl Program {
     pub(crate) fn new(plan: Plan, delivery: Delivery, strategy: Strategy) -> Self {
-        Self { plan, delivery, strategy, pace: Pace::default(), kernels: RwLock::default() }
+        let suspect = plan.routines().iter().any(|routine| routine.is_bulky).then(|| plan.digest());
+        let (pace, usual_device, kernels) = Default::default();
+        Self { plan, delivery, strategy, pace, suspect, usual_device, kernels }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -69,12 +80,13 @@ impl Program {
             .any(|output| matches!(output.content, Content::Image(_) | Content::Computed))
     }
 
-    pub(crate) fn kernel(&self, gpu: &Gpu, variant: Variant) -> Result<Arc<Kernel>, EngineError> {
-        if let Some(kernel) = self.kernels.read().get(&variant) {
-            return Ok(kernel.clone());
-        }
+    pub(crate) fn known_kernel(&self, gpu: &Gpu, variant: Variant) -> Option<Arc<Kernel>> {
+        self.kernels.read().get(&(gpu.number, variant))?.upgrade()
+    }
+
+    pub(crate) fn compile(&self, gpu: &Gpu, variant: Variant) -> Result<Arc<Kernel>, EngineError> {
         let kernel = gpu.compile(variant.source(self.plan.routines()))?;
-        self.kernels.write().insert(variant, kernel.clone());
+        self.kernels.write().insert((gpu.number, variant), Arc::downgrade(&kernel));
         Ok(kernel)
     }
 

@@ -149,7 +149,8 @@ impl<'a> Canvas<'a> {
         let bits = |(is_integer, &value): (bool, &f64)| {
             if is_integer { value as i32 as u32 } else { (value as f32).to_bits() }
         };
-        Call { routine, words: kinds.zip(values).map(bits).collect(), ..Call::default() }
+        let (words, work) = (kinds.zip(values).map(bits).collect(), self.routines[routine].work());
+        Call { routine, words, work, ..Call::default() }
     }
 
     /// Makes a call. Only a [`Family::Gather`] may give another size than the current one.
@@ -167,6 +168,11 @@ impl<'a> Canvas<'a> {
         self.push(op, size, format);
     }
 
+    /// Makes the call of a filter, which reads so many pixels for each that it gives.
+    pub fn filter(&mut self, call: Call, reads: usize) {
+        self.run(Call { work: call.work + reads as u32, ..call }, self.size());
+    }
+
     pub fn call(&mut self, shader: &Shader, values: &[f64]) {
         self.run(self.prepare(shader, values), self.size());
     }
@@ -175,8 +181,12 @@ impl<'a> Canvas<'a> {
         self.run(Call { other: other.node(), ..self.prepare(shader, values) }, self.size());
     }
 
-    /// Calls the operator's own shader with its arguments, and with its second input if it has one.
     pub fn call_own(&mut self, args: &Args) {
+        self.run(self.prepare_own(args), self.size());
+    }
+
+    /// A call of the operator's own shader with its arguments, and with its second input if it has one.
+    pub fn prepare_own(&self, args: &Args) -> Call {
         let shader = self.step.args.operator.shader();
         let (mut values, mut list) = (Vec::new(), Vec::new());
         for param @ Param { name, kind, .. } in self.step.args.operator.params {
@@ -190,6 +200,6 @@ impl<'a> Canvas<'a> {
         }
         let seed = if shader.family == Family::Pixel { 0 } else { args.draws("").bits() as u32 };
         let other = self.inputs.get(1).and_then(Traced::node);
-        self.run(Call { list, seed, other, ..self.prepare(&shader, &values) }, self.size());
+        Call { list, seed, other, ..self.prepare(&shader, &values) }
     }
 }

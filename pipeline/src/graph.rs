@@ -202,8 +202,8 @@ impl Graph {
         Ok(())
     }
 
-    fn add_routine(&mut self, routine: Routine, is_users: bool) -> Result<usize, Problem> {
-        if let Some(known) = self.routines.iter().position(|known| *known == routine) {
+    fn add_routine(&mut self, mut routine: Routine, is_users: bool) -> Result<usize, Problem> {
+        if let Some(known) = self.routines.iter().position(|known| known.is_same_as(&routine)) {
             return Ok(known);
         }
         if is_users {
@@ -212,7 +212,9 @@ impl Graph {
                 let cause = format!("the pipeline has over {} bytes of WGSL", limits::PIPELINE_CODE_BYTES);
                 return Err(Problem::new(cause, "remove some"));
             }
-            user_code::check(&routine)?;
+            routine.operations = user_code::check(&routine)?;
+            let fused = self.routines.iter().filter(|known| !known.is_bulky).chain([&routine]);
+            routine.is_bulky = fused.map(|known| known.operations).sum::<u32>() > user_code::FUSED_OPERATIONS;
         }
         self.routines.push(routine);
         Ok(self.routines.len() - 1)

@@ -7,6 +7,9 @@ use crate::{DType, Param, ParamKind};
 /// What any operator's code may call.
 pub const LIBRARY: &str = include_str!("library.wgsl");
 
+/// Roughly how much arithmetic takes as long as reading a pixel.
+const OPERATIONS_PER_READ: u32 = 8;
+
 /// Decides what a shader's code sees besides `params`, `white` and [`LIBRARY`]. It returns one pixel.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Family {
@@ -111,6 +114,10 @@ pub struct Routine {
     /// Whether the result has one channel, which is the first that the code returns.
     pub is_grey: bool,
     pub clamps: bool,
+    /// The expressions in a user's code, with those of each function that it calls. It is 0 for our own code.
+    pub operations: u32,
+    /// Whether it is a user's code that takes long to compile, alone or with that of the steps before it.
+    pub is_bulky: bool,
     pub(crate) code: Arc<str>,
 }
 
@@ -122,7 +129,20 @@ impl Routine {
         };
         let Shader { name, family, clamps, types, .. } = *shader;
         let (other, input, output) = (input, types.0.unwrap_or(input), types.1.unwrap_or(output));
-        Self { name, family, fields, input, other, output, is_grey, clamps, code: shader.code.into() }
+        let (code, operations, is_bulky) = (shader.code.into(), 0, false);
+        Self { name, family, fields, input, other, output, is_grey, clamps, operations, is_bulky, code }
+    }
+
+    /// Leaves out what is only known once the code has been checked.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let kind =
+            |routine: &Self| (routine.name, routine.input, routine.other, routine.output, routine.is_grey);
+        kind(self) == kind(other) && self.code == other.code
+    }
+
+    /// See [`crate::Call::work`].
+    pub(crate) fn work(&self) -> u32 {
+        (if self.family == Family::Gather { 8 } else { 1 }) + self.operations / OPERATIONS_PER_READ
     }
 
     /// Declares the struct `Params{id}` and the function `routine{id}`, which ends the text.

@@ -80,6 +80,8 @@ pub struct Call {
     pub list: Vec<f32>,
     pub seed: u32,
     pub other: Option<NodeId>,
+    /// An estimate of its work for one pixel, where reading a pixel is 1.
+    pub work: u32,
 }
 
 #[derive(Debug, Clone)]

@@ -4,8 +4,8 @@
 //! It must be exactly the body of its function, and may neither loop nor wait for other threads.
 
 use naga::{
-    Block, Span, Statement,
-    valid::{Capabilities, FunctionError, ValidationError, ValidationFlags, Validator},
+    Block, Expression, Function, Handle, MathFunction, Module, Span, Statement, TypeInner,
+    valid::{Capabilities, FunctionError, ModuleInfo, ValidationError, ValidationFlags, Validator},
 };
 
 use crate::{Family, LIBRARY, Routine, error::Problem, limits};
@@ -13,7 +13,13 @@ use crate::{Family, LIBRARY, Routine, error::Problem, limits};
 /// The compiler recurses once per level of an expression, and callers' stacks may be small.
 const STACK_BYTES: usize = 32 << 20;
 
-pub(crate) fn check(routine: &Routine) -> Result<(), Problem> {
+/// A kernel holds four copies of the code that it fuses, and compile time grows faster than their length.
+pub(crate) const FUSED_OPERATIONS: u32 = 600;
+/// What a driver makes of a function such as `log`, or of arithmetic on matrices.
+const OPERATIONS_OF_A_FORMULA: u32 = 16;
+
+/// Gives the number of its operations.
+pub(crate) fn check(routine: &Routine) -> Result<u32, Problem> {
     let code = &*routine.code;
     if code.len() > limits::CODE_BYTES {
         let cause = format!("code has {} bytes, and the limit is {}", code.len(), limits::CODE_BYTES);
@@ -54,7 +60,7 @@ pub(crate) fn check(routine: &Routine) -> Result<(), Problem> {
     })
 }
 
-fn compile(routine: &Routine) -> Result<(), Problem> {
+fn compile(routine: &Routine) -> Result<u32, Problem> {
     let code = &*routine.code;
     let engines =
         if routine.family == Family::Remap { "fn statistics() -> mat4x3f { return mat4x3f(); }" } else { "" };
@@ -71,7 +77,7 @@ fn compile(routine: &Routine) -> Result<(), Problem> {
     let own = module.functions.iter().find(|(_, function)| function.name.as_deref() == Some("routine0"));
     let spans_all =
         |handle| module.functions.get_span(handle).to_range().is_some_and(|range| range.end == source.len());
-    let Some((_, function)) = own.filter(|(handle, _)| spans_all(*handle)) else {
+    let Some((handle, function)) = own.filter(|(handle, _)| spans_all(*handle)) else {
         return Err(Problem::new(
             "code closes its function and declares more",
             "give only the statements of the body",
@@ -84,7 +90,8 @@ fn compile(routine: &Routine) -> Result<(), Problem> {
             "write the statements out",
         ));
     }
-    Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module).map_err(|error| {
+    let validated = Validator::new(ValidationFlags::all(), Capabilities::empty()).validate(&module);
+    let types = validated.map_err(|error| {
         if let ValidationError::Function {
             source: FunctionError::InvalidReturnType { expression: None, .. },
             ..
@@ -103,7 +110,37 @@ fn compile(routine: &Routine) -> Result<(), Problem> {
             CORRECT,
         )
     })?;
-    Ok(())
+    Ok(operations(&module, &types, handle))
+}
+
+/// Drivers put a function's code in the place of each call.
+fn operations(module: &Module, types: &ModuleInfo, function: Handle<Function>) -> u32 {
+    use MathFunction::*;
+    let is_matrix = |operand: Handle<Expression>| {
+        matches!(types[function][operand].ty.inner_with(&module.types), TypeInner::Matrix { .. })
+    };
+    let weight = |(_, expression): (_, &Expression)| match *expression {
+        Expression::Math { fun: Abs | Min | Max | Clamp | Saturate | Floor | Round | Dot | Mix, .. } => 1,
+        Expression::Math { .. } => OPERATIONS_OF_A_FORMULA,
+        Expression::Binary { left, right, .. } if is_matrix(left) || is_matrix(right) => {
+            OPERATIONS_OF_A_FORMULA
+        }
+        _ => 1,
+    };
+    let Function { expressions, body, .. } = &module.functions[function];
+    expressions.iter().map(weight).sum::<u32>() + called_operations(module, types, body)
+}
+
+fn called_operations(module: &Module, types: &ModuleInfo, block: &Block) -> u32 {
+    let within = |inner: &Block| called_operations(module, types, inner);
+    let called = |statement: &Statement| match statement {
+        Statement::Call { function, .. } => operations(module, types, *function),
+        Statement::Block(inner) => within(inner),
+        Statement::If { accept, reject, .. } => within(accept) + within(reject),
+        Statement::Switch { cases, .. } => cases.iter().map(|case| within(&case.body)).sum(),
+        _ => 0,
+    };
+    block.iter().map(called).sum()
 }
 
 fn find_forbidden(block: &Block) -> Option<Span> {

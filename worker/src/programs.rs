@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use bytes::Bytes;
@@ -15,8 +16,9 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tonic::Status;
 
-/// At this many, all are forgotten. That costs little, since the engine keeps the kernels.
+/// Past either, those used longest ago go. A plan takes several times the bytes of its pipeline.
 const MOST_PROGRAMS: usize = 256;
+const MOST_PIPELINE_BYTES: usize = 8 << 20;
 
 /// What a row's outputs of varying size are taken to need, until a batch has been measured.
 const FIRST_IMAGE_GUESS: u64 = 1 << 20;
@@ -66,9 +68,15 @@ impl Compiled {
 
 type Key = (blake3::Hash, Delivery);
 
+struct Entry {
+    cell: Arc<OnceCell<Arc<Compiled>>>,
+    pipeline_bytes: usize,
+    last_used: Instant,
+}
+
 pub(crate) struct Programs {
     engine: Engine,
-    cache: Mutex<HashMap<Key, Arc<OnceCell<Arc<Compiled>>>>>,
+    cache: Mutex<HashMap<Key, Entry>>,
 }
 
 impl Programs {
@@ -80,10 +88,15 @@ impl Programs {
         let key = (blake3::hash(pipeline), delivery);
         let cell = {
             let mut cache = self.cache.lock();
-            if cache.len() >= MOST_PROGRAMS && !cache.contains_key(&key) {
-                cache.clear();
-            }
-            cache.entry(key).or_default().clone()
+            let cell = cache.remove(&key).map(|entry| entry.cell).unwrap_or_else(|| {
+                make_room(&mut cache, pipeline.len());
+                Arc::default()
+            });
+            cache.insert(
+                key,
+                Entry { cell: cell.clone(), pipeline_bytes: pipeline.len(), last_used: Instant::now() },
+            );
+            cell
         };
         let compile = || async {
             let (engine, pipeline) = (self.engine.clone(), pipeline.clone());
@@ -91,6 +104,16 @@ impl Programs {
             compiled.map_err(|panic| Status::internal(panic.to_string()))?.map(Arc::new)
         };
         cell.get_or_try_init(compile).await.cloned()
+    }
+}
+
+fn make_room(cache: &mut HashMap<Key, Entry>, pipeline_bytes: usize) {
+    let mut bytes = pipeline_bytes + cache.values().map(|entry| entry.pipeline_bytes).sum::<usize>();
+    while (cache.len() >= MOST_PROGRAMS || bytes > MOST_PIPELINE_BYTES)
+        && let Some((&oldest, entry)) = cache.iter().min_by_key(|(_, entry)| entry.last_used)
+    {
+        bytes -= entry.pipeline_bytes;
+        cache.remove(&oldest);
     }
 }
 

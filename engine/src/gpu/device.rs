@@ -2,17 +2,33 @@
 
 use std::{
     fmt::Display,
-    sync::{Arc, OnceLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
 
-use super::{AdapterSummary, Timeline, adapter, buffers::Pool, task::Address, timer};
-use crate::{EngineError, EngineOptions, Stats};
+use super::{AdapterSummary, adapter, buffers::Pool, records::Records, task::Address, timer};
+use crate::{
+    EngineError, EngineOptions,
+    sharing::{Account, Digest},
+    threads::cores,
+};
 
 /// A device that has work and finishes none for this long has failed.
 const HUNG_AFTER: Duration = Duration::from_secs(60);
+
+/// No submission takes this long, unless its code is at fault. A GPU's driver gives up on one soon after.
+const STUCK_AFTER: Duration = Duration::from_secs(1);
+
+/// The most that an engine opens on a CPU adapter. They share its memory.
+pub(crate) const CPU_DEVICES: usize = 5;
+
+/// About 10 ms of work, where reading a pixel is 1: on one core through lavapipe, and on an ordinary GPU.
+const SUBMISSION_WORK_PER_CORE: u64 = 2_000_000;
+const SUBMISSION_WORK_ON_A_GPU: u64 = 1_000_000_000;
+/// A job that is alone holds up nobody but a newcomer, so its submissions may be so many times as long.
+const LONE_FACTOR: u64 = 10;
 
 pub(super) struct Device {
     pub adapter: AdapterSummary,
@@ -21,17 +37,34 @@ pub(super) struct Device {
     /// What all kernels bind: the heap, the assignments, and the heap twice more, for wide or atomic access.
     pub bindings: wgpu::BindGroupLayout,
     pub heap_limit: u64,
+    pub submission_work: u64,
     pub buffers: Arc<Pool>,
-    pub stats: Mutex<Stats>,
-    /// Present while a profile is taken.
-    pub timeline: Mutex<Option<Timeline>>,
-    /// When it was given work or last finished some. `None` while it is idle.
-    pub busy_since: Mutex<Option<Instant>>,
-    failure: Arc<OnceLock<String>>,
+    pub records: Arc<Records>,
+    /// `None` while it is idle.
+    pub activity: Arc<Mutex<Option<Activity>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Activity {
+    /// When the device was given work or last finished some.
+    pub since: Instant,
+    /// The plan with bulky code that has the device to itself.
+    pub suspect: Option<Digest>,
+}
+
+impl Activity {
+    pub fn start(suspect: Option<Digest>) -> Self {
+        Self { since: Instant::now(), suspect }
+    }
+
+    /// Who is to blame if the device fails now.
+    fn culprit(self) -> Option<Digest> {
+        self.suspect.filter(|_| self.since.elapsed() > STUCK_AFTER)
+    }
 }
 
 impl Device {
-    pub fn open(options: &EngineOptions, idle_bytes: u64) -> Result<Self, EngineError> {
+    pub fn open(options: &EngineOptions, records: Arc<Records>) -> Result<Self, EngineError> {
         let (adapter, summary) = adapter::choose(options)?;
         let limits = adapter.limits();
         let descriptor = wgpu::DeviceDescriptor {
@@ -42,12 +75,12 @@ impl Device {
         let (device, queue) = pollster::block_on(adapter.request_device(&descriptor))
             .map_err(|error| EngineError::Open { adapter: summary.to_string(), cause: error.to_string() })?;
 
-        let failure = Arc::new(OnceLock::new());
-        let (on_error, on_loss) = (failure.clone(), failure.clone());
-        device.on_uncaptured_error(Arc::new(move |error| record(&on_error, error)));
+        let activity = Arc::new(Mutex::new(None));
+        let (on_error, on_loss, running) = (records.clone(), records.clone(), activity.clone());
+        device.on_uncaptured_error(Arc::new(move |error| on_error.fail(error, None)));
         device.set_device_lost_callback(move |reason, message| {
             if reason != wgpu::DeviceLostReason::Destroyed {
-                record(&on_loss, format!("it was lost ({message})"));
+                on_loss.fail(format!("it was lost ({message})"), running.lock().and_then(Activity::culprit));
             }
         });
 
@@ -62,8 +95,12 @@ impl Device {
             count: None,
         };
         let entries = [storage(0, false), storage(1, true), storage(2, false), storage(3, false)];
-        // While the heap grows, its predecessor may still be in use.
-        let heap_limit = (options.gpu_memory / 2)
+        let (devices, submission_work) = match summary.is_cpu {
+            true => (CPU_DEVICES as u64, SUBMISSION_WORK_PER_CORE * cores() as u64),
+            false => (1, SUBMISSION_WORK_ON_A_GPU),
+        };
+        // While a heap grows, its predecessor may still be in use.
+        let heap_limit = (options.gpu_memory / (devices + 1))
             .min(limits.max_storage_buffer_binding_size)
             .min(limits.max_buffer_size)
             .min(Address::REACH_BYTES);
@@ -74,32 +111,30 @@ impl Device {
                 entries: &entries,
             }),
             heap_limit: heap_limit / 4096 * 4096,
-            buffers: Arc::new(Pool::new(device.clone(), idle_bytes)),
+            submission_work: options.submission_work.unwrap_or(submission_work),
+            buffers: Arc::new(Pool::new(device.clone(), options.host_memory / 4 / devices)),
             wgpu: device,
             queue,
-            stats: Mutex::default(),
-            timeline: Mutex::default(),
-            busy_since: Mutex::default(),
-            failure,
+            records,
+            activity,
         })
     }
 
+    /// The most work in a submission of this job.
+    pub fn work_limit(&self, account: &Account) -> u64 {
+        self.submission_work.saturating_mul(if account.is_alone() { LONE_FACTOR } else { 1 })
+    }
+
     pub fn check(&self) -> Result<(), EngineError> {
-        if self.busy_since.lock().is_some_and(|since| since.elapsed() > HUNG_AFTER) {
-            record(&self.failure, format_args!("it has finished nothing for {HUNG_AFTER:?}"));
+        if let Some(hung) = self.activity.lock().filter(|activity| activity.since.elapsed() > HUNG_AFTER) {
+            self.records.fail(format_args!("it has finished nothing for {HUNG_AFTER:?}"), hung.culprit());
         }
-        self.failure.get().map_or(Ok(()), |cause| Err(EngineError::Device(cause.clone())))
+        self.records.failure.get().map_or(Ok(()), |failure| Err(EngineError::Device(failure.cause.clone())))
     }
 
     /// Records a failure, and gives the first one, which is the cause of the rest.
     pub fn fail(&self, cause: impl Display) -> EngineError {
-        record(&self.failure, cause);
+        self.records.fail(cause, self.activity.lock().and_then(Activity::culprit));
         self.check().expect_err("a failure is recorded")
-    }
-}
-
-fn record(failure: &OnceLock<String>, cause: impl Display) {
-    if failure.set(cause.to_string()).is_ok() {
-        tracing::error!(%cause, "the compute device failed");
     }
 }

@@ -1,17 +1,18 @@
 //! Assembles a kernel's WGSL, and compiles each distinct text once, with what the driver has kept of it on disk.
 
 use std::{
+    cmp::Reverse,
+    collections::HashMap,
     fmt::Display,
-    num::NonZero,
     path::PathBuf,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Instant,
 };
 
 use feedmill_pipeline::KERNEL_ABI;
-use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::{Wgsl, device::Device, kernel_store::Store, task, wgsl_struct};
@@ -50,12 +51,14 @@ pub(crate) struct Source {
     pub name: String,
     pub abi: u32,
     pub text: String,
+    /// Those of the users' code in it.
+    pub operations: u32,
 }
 
 impl Source {
     /// Starts a kernel with `threads` per workgroup, whose jobs take `Args`.
     pub fn new<Args: Wgsl>(name: impl Into<String>, threads: u32) -> Self {
-        Self { name: name.into(), abi: KERNEL_ABI, text: String::new() }
+        Self { name: name.into(), abi: KERNEL_ABI, text: String::new(), operations: 0 }
             .constant("KERNEL_ABI", KERNEL_ABI)
             .constant("THREADS", threads)
             .constant("SPACE_SHIFT", task::SPACE_SHIFT)
@@ -91,11 +94,24 @@ pub(crate) struct Kernel {
     pub(super) name: String,
     /// Distinct for each kernel of a device.
     pub(super) id: usize,
-    pub(super) pipeline: wgpu::ComputePipeline,
+    pipeline: wgpu::ComputePipeline,
+    /// Its memory, where that of an ordinary kernel is 1.
+    weight: u32,
+    last_used: Mutex<Instant>,
+}
+
+impl Kernel {
+    pub(super) fn for_dispatch(&self) -> &wgpu::ComputePipeline {
+        *self.last_used.lock() = Instant::now();
+        &self.pipeline
+    }
 }
 
 /// Users bring their own code, so there is no end to the kernels that a worker may see.
-const KEPT_KERNELS: NonZero<usize> = NonZero::new(1024).expect("it is not 0");
+const KEPT_ON_A_GPU: u32 = 256;
+/// Lavapipe takes about 2 MiB for each.
+const KEPT_ON_A_CPU_DEVICE: u32 = 48;
+const OPERATIONS_OF_A_KERNEL: u32 = 4000;
 
 type Compiled = Result<Arc<Kernel>, EngineError>;
 
@@ -108,7 +124,7 @@ pub struct KernelCounts {
 }
 
 pub(super) struct Cache {
-    kernels: Mutex<LruCache<String, Arc<OnceLock<Compiled>>>>,
+    kernels: Mutex<HashMap<String, Arc<OnceLock<Compiled>>>>,
     next_id: AtomicUsize,
     store: Option<Store>,
     counts: Mutex<KernelCounts>,
@@ -119,7 +135,7 @@ impl Cache {
         // Only Vulkan hands out what it has compiled.
         let folder = folder.filter(|_| device.wgpu.features().contains(wgpu::Features::PIPELINE_CACHE));
         Self {
-            kernels: Mutex::new(LruCache::new(KEPT_KERNELS)),
+            kernels: Mutex::default(),
             next_id: AtomicUsize::new(0),
             store: folder.map(|folder| Store::new(folder, &device.wgpu.adapter_info())),
             counts: Mutex::default(),
@@ -131,12 +147,32 @@ impl Cache {
     }
 
     pub fn get_or_compile(&self, device: &Device, source: Source) -> Compiled {
-        let slot = self.kernels.lock().get_or_insert_ref(&source.text, Arc::default).clone();
+        let slot = self.kernels.lock().entry(source.text.clone()).or_default().clone();
         let compiled = slot.get_or_init(|| {
             let (pipeline, id) = (self.make(device, &source)?, self.next_id.fetch_add(1, Relaxed));
-            Ok(Arc::new(Kernel { pipeline, id, name: source.name }))
+            let (weight, last_used) = (1 + source.operations / OPERATIONS_OF_A_KERNEL, Instant::now().into());
+            Ok(Arc::new(Kernel { name: source.name, id, pipeline, weight, last_used }))
         });
+        self.keep_only(if device.adapter.is_cpu { KEPT_ON_A_CPU_DEVICE } else { KEPT_ON_A_GPU });
         compiled.clone()
+    }
+
+    /// Lets go of failures, and of all but the kernels that were used last.
+    fn keep_only(&self, most: u32) {
+        let mut slots = self.kernels.lock();
+        let mut kernels: Vec<_> = slots.values().filter_map(|slot| slot.get()?.clone().ok()).collect();
+        kernels.sort_by_cached_key(|kernel| Reverse(*kernel.last_used.lock()));
+        let mut weight = 0;
+        let fitting = kernels.iter().take_while(|kernel| {
+            let has_room = weight < most;
+            weight += kernel.weight;
+            has_room
+        });
+        let dropped = &kernels[fitting.count()..];
+        let is_kept = |compiled: &Compiled| {
+            compiled.as_ref().is_ok_and(|kernel| dropped.iter().all(|other| other.id != kernel.id))
+        };
+        slots.retain(|_, slot| slot.get().is_none_or(is_kept));
     }
 
     fn make(&self, device: &Device, source: &Source) -> Result<wgpu::ComputePipeline, EngineError> {

@@ -100,7 +100,7 @@ mod tests {
     }
 
     fn source(abi: u32, text: &str) -> Source {
-        Source { name: String::new(), abi, text: text.into() }
+        Source { name: String::new(), abi, text: text.into(), operations: 0 }
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::{Gpu, Task, device::Device, task::Job};
-use crate::EngineError;
+use crate::{EngineError, sharing::Shift};
 
 /// The most input, and the most output, in a parcel of several tasks.
 pub(crate) const PARCEL_BYTES: usize = 8 << 20;
@@ -52,6 +52,7 @@ pub(crate) struct Parcel {
     /// Taken from the pool for the first task.
     upload: Option<wgpu::Buffer>,
     size: Words,
+    work: u64,
     tasks: Vec<Staged>,
 }
 
@@ -60,13 +61,15 @@ pub(super) struct Sealed {
     pub upload: wgpu::Buffer,
     pub read_back: wgpu::Buffer,
     pub size: Words,
+    pub work: u64,
     pub tasks: Vec<Staged>,
 }
 
 impl Parcel {
-    pub fn has_room_for(&self, gpu: &Gpu, task: &Task) -> bool {
+    pub fn has_room_for(&self, gpu: &Gpu, task: &Task, shift: &Shift) -> bool {
         let size = self.size.plus(Words::of(task));
-        self.tasks.is_empty() || (!size.is_outsize() && gpu.has_room_for(size.heap_bytes()))
+        let is_brief = self.work + task.work() <= gpu.work_limit(shift);
+        self.tasks.is_empty() || (is_brief && !size.is_outsize() && gpu.has_room_for(size.heap_bytes()))
     }
 
     /// Whether its one task is larger than a usual parcel.
@@ -78,6 +81,7 @@ impl Parcel {
     pub fn push(&mut self, gpu: &Gpu, task: &mut Task) -> Result<(), EngineError> {
         let start = self.size;
         self.size = start.plus(Words::of(task));
+        self.work += task.work();
         let capacity = (4 * self.size.input).max(PARCEL_BYTES as u64);
         let upload = self.upload.get_or_insert_with(|| gpu.device.buffers.for_upload(capacity));
         let view = upload.get_mapped_range_mut(4 * start.input..4 * self.size.input);
@@ -92,7 +96,7 @@ impl Parcel {
         let upload = self.upload?;
         upload.unmap();
         let read_back = device.buffers.for_read_back(4 * self.size.output);
-        Some(Sealed { upload, read_back, size: self.size, tasks: self.tasks })
+        Some(Sealed { upload, read_back, size: self.size, work: self.work, tasks: self.tasks })
     }
 }
 

@@ -127,7 +127,7 @@ fn record_dispatch(
     let rows = groups.div_ceil(GRID_WIDTH);
 
     let mut pass = encoder.begin_compute_pass(&Default::default());
-    pass.set_pipeline(&dispatch.kernel.pipeline);
+    pass.set_pipeline(dispatch.kernel.for_dispatch());
     pass.set_bind_group(0, &device.wgpu.create_bind_group(&group), &[]);
     pass.dispatch_workgroups(groups.div_ceil(rows), rows, 1);
 }

@@ -1,22 +1,31 @@
 //! Feeds the device's queue. A thread merges the parcels that are waiting into one submission.
 //!
 //! A kernel takes as long as its slowest workgroup, so one dispatch for many images costs far less than many
-//! dispatches. The busier the device, the more parcels wait, and the larger submissions become.
+//! dispatches. The busier the device, the more parcels wait, and the larger submissions become, up to a limit on their
+//! work. The job that has had the least of the device goes first.
 
 use std::{
     collections::VecDeque,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc},
     thread::{self, JoinHandle},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 use wgpu::MapMode;
 
-use super::{device::Device, parcel::Sealed, recorder::Recorder, timer::Timer};
-use crate::EngineError;
+use super::{
+    device::{Activity, Device},
+    parcel::Sealed,
+    recorder::Recorder,
+    timer::Timer,
+};
+use crate::{
+    EngineError,
+    sharing::{Account, Digest, Resource},
+};
 
 /// One submission runs while the next is queued behind it.
 const IN_FLIGHT: usize = 2;
@@ -25,9 +34,12 @@ const GLANCE: Duration = Duration::from_micros(200);
 
 type Reply = mpsc::SyncSender<Result<Vec<Bytes>, EngineError>>;
 
-struct Request {
-    parcel: Sealed,
-    reply: Reply,
+pub(super) struct Request {
+    pub parcel: Sealed,
+    pub account: Arc<Account>,
+    /// Such a request shares the device with no other plan's, so that a failure can be laid at its door.
+    pub suspect: Option<Digest>,
+    pub reply: Reply,
 }
 
 /// Stops the thread when dropped.
@@ -47,9 +59,8 @@ impl Handle {
         Self { submitter, thread: Some((sender, thread.expect("the system starts a thread"))) }
     }
 
-    /// If the device panics, `reply` is dropped, which tells the caller.
-    pub fn send(&self, parcel: Sealed, reply: Reply) {
-        let request = Request { parcel, reply };
+    /// If the device panics, the request's `reply` is dropped, which tells the caller.
+    pub fn send(&self, request: Request) {
         // Waking the thread and being woken by it would take a lone image longer than its kernels do.
         if request.parcel.tasks.len() == 1
             && let Some(mut idle) = self.submitter.try_lock()
@@ -89,27 +100,36 @@ struct Submitter {
 impl Submitter {
     /// Runs `first`, and any `more` that come meanwhile.
     fn serve(&mut self, first: Request, more: Option<&mpsc::Receiver<Request>>) {
-        *self.device.busy_since.lock() = Some(Instant::now());
+        *self.device.activity.lock() = Some(Activity::start(None));
         // wgpu panics in some calls on a lost device.
         if catch_unwind(AssertUnwindSafe(|| self.work_until_idle(first, more))).is_err() {
             self.device.fail("the thread that feeds it panicked");
         }
-        *self.device.busy_since.lock() = None;
+        *self.device.activity.lock() = None;
     }
 
     fn work_until_idle(&mut self, first: Request, more: Option<&mpsc::Receiver<Request>>) {
         let mut waiting = VecDeque::from([first]);
-        let mut in_flight = VecDeque::new();
+        let mut in_flight = VecDeque::<Submission>::new();
         while !(waiting.is_empty() && in_flight.is_empty()) {
             waiting.extend(more.into_iter().flat_map(mpsc::Receiver::try_iter));
-            if !waiting.is_empty() && in_flight.len() < IN_FLIGHT {
+            if waiting.front().is_some_and(|request| !request.account.is_alone()) {
+                waiting
+                    .make_contiguous()
+                    .sort_by_cached_key(|request| request.account.spent(Resource::Device));
+            }
+            // A suspect neither follows another submission nor is followed.
+            let has_room = in_flight.len() < IN_FLIGHT
+                && in_flight.iter().all(|each| self.may_follow(&each.requests[0]));
+            if has_room && waiting.front().is_some_and(|next| next.suspect.is_none() || in_flight.is_empty())
+            {
                 let merged = self.take_what_fits(&mut waiting);
                 in_flight.push_back(self.submit(merged));
                 #[cfg(debug_assertions)]
                 super::faults::strike(&self.device);
                 continue;
             }
-            let timeout = (in_flight.len() < IN_FLIGHT).then_some(GLANCE);
+            let timeout = has_room.then_some(GLANCE);
             let oldest: Submission =
                 in_flight.pop_front().expect("nothing can be submitted, so something runs");
             match self
@@ -127,21 +147,33 @@ impl Submitter {
         }
     }
 
+    /// A CPU gains little from a second submission, which a job that comes meanwhile would have to wait for too.
+    fn may_follow(&self, running: &Request) -> bool {
+        running.suspect.is_none() && (running.account.is_alone() || !self.device.adapter.is_cpu)
+    }
+
     fn take_what_fits(&self, waiting: &mut VecDeque<Request>) -> Vec<Request> {
-        let mut bytes = 0;
+        let (first, mut bytes, mut work) = (&waiting[0], 0, 0);
         let fitting = waiting.iter().take_while(|request| {
             bytes += request.parcel.size.heap_bytes();
+            work += request.parcel.work;
             bytes <= self.device.heap_limit
+                && work <= self.device.work_limit(&first.account)
+                && request.suspect == first.suspect
+                && !request.account.is_ahead_of(&first.account, Resource::Device)
         });
         let count = fitting.count().max(1);
         waiting.drain(..count).collect()
     }
 
     fn submit(&mut self, requests: Vec<Request>) -> Submission {
+        if let suspect @ Some(_) = requests[0].suspect {
+            *self.device.activity.lock() = Some(Activity::start(suspect));
+        }
         let mut timer = self.idle_timers.pop().or_else(|| Timer::new(&self.device));
         let parcels: Vec<_> = requests.iter().map(|request| &request.parcel).collect();
         let index = self.device.queue.submit([self.recorder.record(&self.device, &parcels, timer.as_mut())]);
-        self.device.stats.lock().submissions += 1;
+        self.device.records.stats.lock().submissions += 1;
 
         let (outcomes, mapped) = mpsc::channel();
         let map = |buffer: &wgpu::Buffer, mode| {
@@ -156,18 +188,32 @@ impl Submitter {
         Submission { index, requests, timer, mapped }
     }
 
+    /// Divides the time since the device last finished something among a submission's jobs.
+    fn charge(&self, requests: &[Request]) {
+        let finished = self.device.activity.lock().replace(Activity::start(None));
+        let time = finished.map_or(Duration::ZERO, |activity| activity.since.elapsed());
+        let work = requests.iter().map(|request| request.parcel.work).sum::<u64>().max(1);
+        for Request { parcel, account, .. } in requests {
+            let share = time.mul_f64(parcel.work as f64 / work as f64);
+            account.charge(Resource::Device, share);
+            if self.device.adapter.is_cpu {
+                account.charge(Resource::Host, share);
+            }
+        }
+    }
+
     fn finish(&mut self, Submission { requests, timer, mapped, .. }: Submission) {
         let device = &self.device;
-        *device.busy_since.lock() = Some(Instant::now());
         let mapped = device
             .check()
             .and_then(|()| mapped.iter().try_for_each(|outcome| outcome.map_err(|error| device.fail(error))));
+        self.charge(&requests);
         if let (Ok(()), Some(mut timer)) = (&mapped, timer)
             && timer.collect(device).is_ok()
         {
             self.idle_timers.push(timer);
         }
-        for Request { parcel, reply } in requests {
+        for Request { parcel, reply, .. } in requests {
             // The caller blocks until it has the reply, so it is there.
             let _ = reply.send(mapped.clone().and_then(|()| parcel.open(device)));
         }

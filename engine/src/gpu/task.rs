@@ -50,6 +50,8 @@ pub(crate) struct Task {
     pub(super) scratch_words: u64,
     pub(super) output_words: u64,
     pub(super) jobs: Vec<Job>,
+    /// An estimate of what its jobs do, beyond touching its memory once. Reading a pixel is 1.
+    pub computing: u64,
 }
 
 impl Task {
@@ -57,7 +59,7 @@ impl Task {
     pub fn clear(&mut self, kept_bytes: usize) {
         empty(&mut self.input, kept_bytes);
         self.jobs.clear();
-        (self.scratch_words, self.output_words) = (0, 0);
+        (self.scratch_words, self.output_words, self.computing) = (0, 0, 0);
     }
 
     pub fn upload<T: Pod>(&mut self, values: &[T]) -> Address {
@@ -91,6 +93,14 @@ impl Task {
 
     pub(super) fn input_words(&self) -> u64 {
         (self.input.len() as u64 / 4).next_multiple_of(LINE_WORDS)
+    }
+
+    pub(super) fn work(&self) -> u64 {
+        self.computing + self.heap_bytes() / 4
+    }
+
+    pub fn output_bytes(&self) -> u64 {
+        4 * self.output_words
     }
 
     pub fn heap_bytes(&self) -> u64 {

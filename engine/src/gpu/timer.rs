@@ -59,7 +59,7 @@ impl Timer {
         self.read_back.unmap();
         let tick_nanoseconds = f64::from(device.queue.get_timestamp_period());
         let time = |ticks: u64| Duration::from_nanos((ticks as f64 * tick_nanoseconds) as u64);
-        let (mut stats, mut timeline) = (device.stats.lock(), device.timeline.lock());
+        let (mut stats, mut timeline) = (device.records.stats.lock(), device.records.timeline.lock());
         for (stage, pair) in self.stages.drain(..).skip(1).zip(stamps.windows(2)) {
             let ticks = pair[1].saturating_sub(pair[0]);
             if let Some(timeline) = &mut *timeline {

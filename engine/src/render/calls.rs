@@ -34,13 +34,15 @@ wgsl_struct! {
         weights: Address,
         taps: u32,
         gather: Address,
+        /// Where a gather that has only a window of its source notes what each thread read.
+        reach: Address,
         /// The result's pixel `p` is the reader's pixel `origin + direction·p`, or black if that is outside `extent`.
         origin: [i32; 2],
         direction: [i32; 2],
         extent: [u32; 2],
         calls: Address,
         call_count: u32,
-        /// The result may be a band of the image that routines see. These are its first pixel, and that image's size.
+        /// The result may be a part of the image that routines see. These are its first pixel, and that image's size.
         first: [i32; 2],
         size: [i32; 2],
         result: Address,

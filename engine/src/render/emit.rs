@@ -1,7 +1,8 @@
 //! Writes the self-contained WGSL of a stage's kernel.
 //!
 //! A kernel has a `switch` over all the plan's per-pixel routines, and a sample's own sequence of them is data. So
-//! samples that drew different steps share a dispatch, and no draw forces a compile.
+//! samples that drew different steps share a dispatch, and no draw forces a compile. Only a bulky routine has kernels
+//! of its own, which hold one copy of it.
 
 use feedmill_pipeline::{DType, Family, LIBRARY, Routine};
 
@@ -18,6 +19,9 @@ pub(super) const THREADS: u32 = 256;
 const BYTES_IN_FLIGHT: u64 = 24;
 /// With more routines than this, copies of them for further quads would cost more to compile than they save.
 const FEW_ROUTINES: usize = 4;
+/// Likewise for users' code with more operations than this.
+const FEW_OPERATIONS: u32 = 150;
+const NO_CONCLUSION: &str = "fn conclude(job: Render, thread: u32) {}\n";
 
 /// How many quads a thread of a plain copy takes at once.
 pub(super) const fn quads_at_once(pixel_bytes: u64) -> u32 {
@@ -44,7 +48,11 @@ pub(crate) enum Reading {
     /// Each quad is four neighbours in the source.
     CopyRows,
     Resample(Arithmetic),
-    Gather(usize),
+    Gather {
+        routine: usize,
+        /// Whether it tells which of its source's pixels it read.
+        notes_reach: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -66,7 +74,7 @@ impl Variant {
                     Reading::Copy => "copy",
                     Reading::CopyRows => "copy rows",
                     Reading::Resample(_) => "resample",
-                    Reading::Gather(routine) => routines[routine].name,
+                    Reading::Gather { routine, .. } => routines[routine].name,
                 };
                 format!(
                     "{reading}{}: {source} to {target}",
@@ -84,7 +92,7 @@ impl Variant {
             }
             Self::Tabulate(id) => {
                 let entry = format!("return routine{id}(level, load_params{id}(call.params));");
-                start::<Histogram>(name)
+                Source { operations: routines[id].operations, ..start::<Histogram>(name) }
                     .code(declare(id, &routines[id], false))
                     .code(function("tabulate(call: Call, level: u32) -> vec3f", [entry]))
                     .code(include_str!("tabulate.wgsl"))
@@ -93,22 +101,30 @@ impl Variant {
                 let is_called = |&(id, routine): &(usize, &Routine)| match calls {
                     Calls::None => false,
                     Calls::One(only) => id == only,
-                    Calls::Any => matches!(routine.family, Family::Pixel | Family::Placed | Family::Mix),
+                    Calls::Any => {
+                        !routine.is_bulky
+                            && matches!(routine.family, Family::Pixel | Family::Placed | Family::Mix)
+                    }
                 };
                 let called: Vec<_> = routines.iter().enumerate().filter(is_called).collect();
+                let operations = called.iter().map(|(_, routine)| routine.operations).sum();
+                let is_short = operations <= FEW_OPERATIONS;
                 let quads = match reading {
-                    Reading::CopyRows if called.len() <= FEW_ROUTINES => quads_at_once(source.pixel_bytes()),
+                    Reading::CopyRows if called.len() <= FEW_ROUTINES && is_short => {
+                        quads_at_once(source.pixel_bytes())
+                    }
                     _ => 1,
                 };
-                let kernel = start::<Render>(name)
+                let kernel = Source { operations, ..start::<Render>(name) }
                     .constant("QUADS", quads)
                     .code(format!("const SPREAD = {};", target == Storage::WORDS))
                     .code(format!("const IN_ONE_ROW = {};", reading == Reading::CopyRows))
-                    .code(format!("const MIRRORS_APART = {};", matches!(calls, Calls::One(_))))
+                    .code(format!("const MIRRORS_APART = {};", matches!(calls, Calls::One(_)) && is_short))
                     .code(format!("const STORES_TOGETHER = {};", target.stores_together()))
                     .code(include_str!("render.wgsl"))
                     .code(source.loader("source"))
-                    .code(reader(reading, source, routines));
+                    .code(reader(reading, source, routines))
+                    .code(if matches!(reading, Reading::Gather { .. }) { "" } else { NO_CONCLUSION });
                 let store_rounds = calls != Calls::Any && target.has_levels();
                 let kernel = called.iter().fold(kernel, |kernel, &(id, routine)| {
                     kernel.code(declare(id, routine, store_rounds)).code(on_quads(id, routine))
@@ -151,12 +167,13 @@ fn reader(reading: Reading, source: Storage, routines: &[Routine]) -> String {
             ]
             .join("\n")
         }
-        Reading::Gather(id) => {
+        Reading::Gather { routine: id, notes_reach } => {
             let pixel = format!(
                 "return finish{id}(routine{id}(at, job.size, call.seed, load_params{id}(call.params)));"
             );
             let gather = function("gather(job: Render, call: Call, at: vec2i) -> vec3f", [pixel]);
-            [include_str!("gather.wgsl"), &declare(id, &routines[id], false), &gather].join("\n")
+            let setting = format!("const NOTES_REACH = {notes_reach};\n");
+            [&setting, include_str!("gather.wgsl"), &declare(id, &routines[id], false), &gather].join("\n")
         }
     }
 }
@@ -197,22 +214,38 @@ fn declare(id: usize, routine: &Routine, store_rounds: bool) -> String {
 
 /// Declares `apply{id}`, which runs a per-pixel routine on a quad.
 fn on_quads(id: usize, routine: &Routine) -> String {
-    let pixels = (0..QUAD).map(|pixel| {
-        let at = format!("vec2i(at.x[{pixel}], at.y[{pixel}])");
+    let on_pixel = |pixel: u32, quad: &str, places: &str| {
+        let at = format!("vec2i({places}.x[{pixel}], {places}.y[{pixel}])");
         let inputs = match routine.family {
             Family::Pixel => String::new(),
             Family::Mix => format!("other{id}(call.other, {at}), job.first + {at}, job.size, call.seed, "),
             _ => format!("job.first + {at}, job.size, call.seed, "),
         };
-        format!("\n        finish{id}(routine{id}(quad[{pixel}], {inputs}params)),")
-    });
+        format!("finish{id}(routine{id}({quad}[{pixel}], {inputs}params))")
+    };
+    let lines = if routine.is_bulky {
+        vec![
+            "var left = at;".to_owned(),
+            "var pixels = quad;".to_owned(),
+            format!("for (var pixel = 0u; pixel < {QUAD}u; pixel++) {{"),
+            format!(
+                "    pixels = mat4x3f(pixels[1], pixels[2], pixels[3], {});",
+                on_pixel(0, "pixels", "left")
+            ),
+            "    left = Places(left.x.yzwx, left.y.yzwx);".to_owned(),
+            "}".to_owned(),
+            "return pixels;".to_owned(),
+        ]
+    } else {
+        let pixels = (0..QUAD).map(|pixel| format!("\n        {},", on_pixel(pixel, "quad", "at")));
+        vec![format!("return mat4x3f({}\n    );", pixels.collect::<String>())]
+    };
     let signature = format!(
         "apply{id}(job: Render, call: Call, params: Params{id}, at: Places, quad: mat4x3f) -> mat4x3f"
     );
     let other = (routine.family == Family::Mix)
         .then(|| Storage::working(routine.other).loader(&format!("other{id}")) + "\n");
-    other.unwrap_or_default()
-        + &function(&signature, [format!("return mat4x3f({}\n    );", pixels.collect::<String>())])
+    other.unwrap_or_default() + &function(&signature, lines)
 }
 
 /// Declares `begin` and `render`. Items past the end read what lies there, and store nothing.

@@ -141,6 +141,8 @@ impl<'a> Schedule<'a> {
             depth,
             is_output: false,
             is_on_host: false,
+            part_of: None,
+            reach: None,
         });
         self.stages.last_mut().expect("it was just added")
     }
@@ -190,16 +192,19 @@ impl<'a> Scheduler<'a> {
             Op::Call { input, ref call } => {
                 let other = call.other.map(|other| self.take_for_mixing(other)).transpose()?;
                 let mut value = self.take(input);
-                if value.steps.len() == MOST_STEPS {
+                let is_bulky = self.schedule.routines[call.routine].is_bulky;
+                if value.steps.len() == MOST_STEPS || value.steps.iter().any(|step| is_bulky || step.is_bulky)
+                {
                     value = self.finish(value, input)?;
                 }
-                value.steps.push(Step { call, other, table: None });
+                value.steps.push(Step { call, other, table: None, is_bulky });
                 value
             }
             Op::Remap { input, ref tabulate, ref look_up } => {
                 let mut value = self.take_finished(input)?;
                 self.schedule.add(value.source, Reader::Tabulate(tabulate), TABLE_EXTENT, Storage::FLOATS);
-                value.steps.push(Step { call: look_up, other: None, table: Some(self.schedule.latest()) });
+                let table = Some(self.schedule.latest());
+                value.steps.push(Step { call: look_up, other: None, table, is_bulky: false });
                 value
             }
         })
@@ -241,7 +246,7 @@ impl<'a> Scheduler<'a> {
         if gather.is_none() {
             let Route { source: window, passes, placement: placed } =
                 Route::new(source.size(), &actions, dtype)?;
-            (source, placement) = (source.narrowed(X, window[X]).narrowed(Y, window[Y]), Some(placed));
+            (source, placement) = (source.part(window), Some(placed));
             let count = passes.len();
             for (index, pass) in passes.into_iter().enumerate() {
                 let is_on_host = self.resamples_on_host

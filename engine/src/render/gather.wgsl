@@ -2,6 +2,8 @@
 
 var<private> gathered: Image;
 var<private> source_size: vec2i;
+// The lowest and the highest place that the thread has read, if the kernel `NOTES_REACH`.
+var<private> reached: vec4i = vec4i(0xFFFF, 0xFFFF, 0, 0);
 
 fn is_inside(at: vec2i) -> bool {
     return all(bitcast<vec2u>(at) < vec2u(source_size));
@@ -9,7 +11,19 @@ fn is_inside(at: vec2i) -> bool {
 
 // The edge is repeated.
 fn fetch(at: vec2i) -> vec3f {
-    return source(gathered, clamp(at, vec2i(0), source_size - 1));
+    let place = clamp(at, vec2i(0), source_size - 1);
+    if NOTES_REACH {
+        reached = vec4i(min(reached.xy, place), max(reached.zw, place));
+    }
+    return source(gathered, place);
+}
+
+fn conclude(job: Render, thread: u32) {
+    if NOTES_REACH {
+        let corners = vec4u(reached);
+        heap[job.reach + 2u * thread] = corners.x | (corners.y << 16u);
+        heap[job.reach + 2u * thread + 1u] = corners.z | (corners.w << 16u);
+    }
 }
 
 // Folds a place into the image, with or without repeating the edge.
@@ -67,7 +81,11 @@ fn read_quad(job: Render, places: Places, backwards: bool) -> mat4x3f {
     var left = places;
     var quad = mat4x3f();
     for (var pixel = 0; pixel < 4; pixel++) {
+        let before = reached;
         quad = mat4x3f(quad[1], quad[2], quad[3], gather(job, call, job.first + vec2i(left.x[0], left.y[0])));
+        if NOTES_REACH && u32(left.y[0]) >= job.extent.y {
+            reached = before;
+        }
         left = Places(left.x.yzwx, left.y.yzwx);
     }
     return quad;

@@ -5,13 +5,14 @@
 
 use feedmill_pipeline::Size;
 
-use super::{Raster, Surface, X, Y, route::Pass, surface::View, weights::PRECISION_BITS};
+use super::{Raster, Surface, X, Y, route::Pass, weights::PRECISION_BITS};
 
 const HALF: i32 = 1 << (PRECISION_BITS - 1);
 
 impl Pass {
-    pub(super) fn run_on_host(&self, raster: &Raster, view: View) -> Raster {
-        let source = view.of(raster.surface()).reversed_if(self.axis, self.reversed);
+    /// Reads what `source` sees of the raster.
+    pub(super) fn run_on_host(&self, raster: &Raster, source: Surface) -> Raster {
+        let source = source.reversed_if(self.axis, self.reversed);
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") {
             #[target_feature(enable = "avx2")]

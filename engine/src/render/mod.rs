@@ -4,13 +4,15 @@
 //! a gather), runs per-pixel routines in registers, and stores the result. Crops, flips and EXIF turns only change how
 //! an image is addressed, and a resize computes only the pixels that reach the next stage.
 
-mod bands;
 mod calls;
 mod emit;
 mod fuse;
 mod host_pass;
+mod part;
+mod pieces;
 mod raster;
 mod recent_weights;
+mod retention;
 mod route;
 mod schedule;
 mod stage;
@@ -22,6 +24,7 @@ pub(crate) use emit::Variant;
 pub use fuse::Fusion;
 pub(crate) use fuse::Strategy;
 pub(crate) use raster::Raster;
+pub(crate) use retention::Retention;
 pub(crate) use schedule::{Located, Schedule};
 pub(crate) use stage::Kernels;
 pub(crate) use storage::{Storage, TensorPlace};

@@ -62,4 +62,5 @@ fn run(job: Render, group: u32, thread: u32) {
     } else {
         render_all(job, start + thread, end, backwards && !MIRRORS_APART);
     }
+    conclude(job, group * THREADS + thread);
 }

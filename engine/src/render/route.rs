@@ -26,6 +26,7 @@ impl Arithmetic {
 }
 
 /// One resize along one axis.
+#[derive(Clone)]
 pub(super) struct Pass {
     pub axis: usize,
     /// Whether it reads its source backwards along that axis.

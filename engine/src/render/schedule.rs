@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use feedmill_pipeline::Routine;
 
-use super::{Kernels, OnDevice, Raster, Span, TensorPlace, Variant, Window, stage::Stage, surface::View};
+use super::{Kernels, OnDevice, Raster, TensorPlace, Variant, Window, stage::Stage, surface::View};
 use crate::{EngineError, gpu::Task};
 
 /// Where an image's pixels are.
@@ -25,7 +25,17 @@ pub(crate) struct Schedule<'a> {
 impl Schedule<'_> {
     /// Roughly the heap that [`Self::lower`] takes.
     pub fn heap_bytes(&self) -> u64 {
-        self.stages.iter().map(|stage| 4 * stage.words()).sum()
+        self.stages.iter().map(Stage::bytes).sum()
+    }
+
+    /// The images that [`Self::lower`] makes on the host.
+    pub fn host_bytes(&self) -> u64 {
+        self.stages.iter().filter(|stage| stage.is_on_host).map(Stage::bytes).sum()
+    }
+
+    /// An estimate of what the device has to do, where reading a pixel is 1.
+    pub fn device_work(&self) -> u64 {
+        self.stages.iter().filter(|stage| !stage.is_on_host).map(Stage::work).sum()
     }
 
     pub fn variants(&self) -> impl Iterator<Item = Variant> {
@@ -51,7 +61,8 @@ impl Schedule<'_> {
                     Some(earlier) => Option::as_ref(&rasters[earlier]),
                     None => images[stage.source.image].raster(),
                 };
-                pass.run_on_host(source.expect("its source is on the host"), stage.source)
+                let source = source.expect("its source is on the host");
+                pass.run_on_host(source, stage.source.of(source.surface()))
             }));
         }
         let mut places = Vec::new();
@@ -67,10 +78,9 @@ impl Schedule<'_> {
             let mut locate = |task: &mut Task, view: View| {
                 let region = regions[view.image];
                 let image = images[view.image].on_device(region, task);
-                let whole = image.surface.window(region.map(|span| Span::of(0).shifted(-span.start)));
-                OnDevice { surface: view.of(whole), ..image }
+                OnDevice { surface: view.of(image.surface.as_window_at(region)), ..image }
             };
-            stage.lower(task, kernels, &mut locate, stage.whole(), result)?;
+            stage.lower(task, kernels, &mut locate, result)?;
             images.push(Located::OnDevice(OnDevice::dense(result, stage.extent)));
             places.extend(stage.is_output.then(|| stage.storage.place(result.output_byte(), stage.extent)));
         }

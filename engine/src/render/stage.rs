@@ -6,7 +6,7 @@ use feedmill_pipeline::Routine;
 
 use super::{
     OnDevice, Span, Storage, Window, X, Y,
-    calls::{Call, Histogram, Render, items},
+    calls::{Call, Histogram, Image, Render, items},
     emit::{Calls, Reading, THREADS, Variant, quads_at_once},
     route::{Pass, Placement},
     storage::QUAD,
@@ -24,6 +24,13 @@ const COPIED_QUADS_PER_THREAD: u32 = 16;
 const QUADS_AT_ONCE: u32 = quads_at_once(1);
 /// Lavapipe ends a thread's loops after 65,535 iterations in all. This leaves half of them to the routines.
 pub(super) const MOST_TAPS_PER_THREAD: u32 = 32_768;
+/// A part may have few pixels and much to do for each, and should still keep the device busy.
+const LEAST_GROUPS_OF_A_PART: u32 = 64;
+/// Work, where reading a pixel is 1.
+const WORK_TO_STORE: u64 = 1;
+const WORK_TO_COUNT: u64 = 8;
+/// A histogram has 256 counts for each of red, green, blue and luma.
+pub(super) const HISTOGRAM_WORDS: usize = 4 * 256;
 const PIXELS_PER_HISTOGRAM: u64 = 16_384;
 const MOST_HISTOGRAMS: u64 = 256;
 /// A table's 256 entries for each of three channels, as an image of floats.
@@ -36,6 +43,7 @@ pub(crate) type Kernels<'a> = dyn Fn(Variant) -> Result<Arc<Kernel>, EngineError
 /// Makes a view's pixels available to a task.
 pub(super) type Locate<'a> = dyn FnMut(&mut Task, View) -> OnDevice + 'a;
 
+#[derive(Clone)]
 pub(super) enum Reader<'a> {
     Copy,
     Resample(Pass),
@@ -51,8 +59,11 @@ pub(super) struct Step<'a> {
     pub other: Option<View>,
     /// Stands in for the call's list.
     pub table: Option<View>,
+    /// Such a step is the only one of its stage.
+    pub is_bulky: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Stage<'a> {
     pub source: View,
     pub reader: Reader<'a>,
@@ -65,6 +76,10 @@ pub(super) struct Stage<'a> {
     pub is_output: bool,
     /// Such a stage is a pass and nothing more.
     pub is_on_host: bool,
+    /// If it computes a window of a larger image: that window, and the image's extent.
+    pub part_of: Option<(Window, [u32; 2])>,
+    /// Where each thread of a gather notes the lowest and the highest place that it read, as four u16.
+    pub reach: Option<Address>,
 }
 
 impl Stage<'_> {
@@ -74,6 +89,22 @@ impl Stage<'_> {
 
     pub fn words(&self) -> u64 {
         self.storage.words(self.extent)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        4 * self.words()
+    }
+
+    /// An estimate, where reading a pixel is 1.
+    pub fn work(&self) -> u64 {
+        let reading = match &self.reader {
+            Reader::Copy => 1,
+            Reader::Resample(pass) => pass.weights.taps,
+            Reader::Gather(call) => call.work,
+            Reader::Tabulate(_) => return WORK_TO_COUNT * self.source.size().pixels(),
+        };
+        let steps: u32 = self.steps.iter().map(|step| step.call.work).sum();
+        area(self.extent) * (u64::from(reading + steps) + WORK_TO_STORE)
     }
 
     pub fn whole(&self) -> Window {
@@ -92,7 +123,7 @@ impl Stage<'_> {
         let (source, target) = (self.source.storage, self.storage);
         let calls = match self.steps[..] {
             [] => Calls::None,
-            [step] if self.copies_rows() => Calls::One(step.call.routine),
+            [step] if step.is_bulky || self.copies_rows() => Calls::One(step.call.routine),
             _ => Calls::Any,
         };
         let render = |reading| [None, Some(Variant::Render { source, reading, calls, target })];
@@ -101,7 +132,9 @@ impl Stage<'_> {
             Reader::Copy if self.copies_rows() => render(Reading::CopyRows),
             Reader::Copy => render(Reading::Copy),
             Reader::Resample(pass) => render(Reading::Resample(pass.arithmetic)),
-            Reader::Gather(call) => render(Reading::Gather(call.routine)),
+            Reader::Gather(call) => {
+                render(Reading::Gather { routine: call.routine, notes_reach: self.reach.is_some() })
+            }
             Reader::Tabulate(call) => {
                 [Some(Variant::Histogram(source)), Some(Variant::Tabulate(call.routine))]
             }
@@ -134,21 +167,15 @@ impl Stage<'_> {
         )
     }
 
-    /// Adds the jobs that write `band` of the image at `result`. A pass takes only bands of whole lines.
+    /// Adds the jobs that write the image at `result`.
     pub fn lower(
         &self,
         task: &mut Task,
         kernels: &Kernels,
         locate: &mut Locate,
-        band: Window,
         result: Address,
     ) -> Result<(), EngineError> {
-        let rank = if self.is_output { OUTPUT_RANK } else { FIRST_RANK + 2 * self.depth };
-        let mut variants = self.variants();
-        let mut next_kernel = || kernels(variants.next().expect("each job has a variant"));
-        let (source, Placement { window, reversed }) = self.narrowed(band);
-        let mut source = locate(task, source);
-
+        let mut source = locate(task, self.source);
         let mut job = Render::default();
         match &self.reader {
             Reader::Copy => {}
@@ -159,68 +186,96 @@ impl Stage<'_> {
             }
             Reader::Gather(call) => job.gather = upload_call(call, task),
             Reader::Tabulate(call) => {
-                let parts = area(source.surface.extent).div_ceil(PIXELS_PER_HISTOGRAM).min(MOST_HISTOGRAMS);
-                let (counts, call) = (task.scratch(4 * 256 * parts), upload_call(call, task));
-                let job = Histogram { source: source.into(), parts: parts as u32, counts, call, result };
-                task.job(rank, &next_kernel()?, job, job.parts);
-                task.job(rank + 1, &next_kernel()?, job, 1);
-                return Ok(());
+                let counts = task.scratch(HISTOGRAM_WORDS as u64 * u64::from(self.histograms()));
+                self.count(task, kernels, source, counts)?;
+                return self.tabulate(task, kernels, call, (counts, self.histograms()), result);
             }
         }
 
-        let calls: Vec<_> = self.steps.iter().map(|step| step.lower(task, locate, band)).collect();
+        let calls: Vec<_> = self.steps.iter().map(|step| step.lower(task, locate)).collect();
+        let Placement { window, reversed } = self.placement;
+        let (part, size) = self.part_of.unwrap_or((self.whole(), self.extent));
         let job = Render {
             source: source.into(),
+            reach: self.reach.unwrap_or_default(),
             origin: [X, Y]
                 .map(|axis| if reversed[axis] { window[axis].end - 1 } else { -window[axis].start } as i32),
             direction: reversed.map(|reversed| if reversed { -1 } else { 1 }),
             extent: window.map(Span::len),
             calls: task.upload(&calls),
             call_count: calls.len() as u32,
-            first: band.map(|span| span.start as i32),
-            size: self.extent.map(|len| len as i32),
+            first: part.map(|span| span.start as i32),
+            size: size.map(|len| len as i32),
             result,
-            width: band[X].len(),
-            items: items(band.map(Span::len)),
-            per_thread: self.quads_per_thread(band, job.taps),
+            width: self.extent[X],
+            items: items(self.extent),
+            per_thread: self.quads_per_thread(),
             ..job
         };
-        task.job(rank, &next_kernel()?, job, job.items.div_ceil(job.per_thread * THREADS));
+        let kernel = kernels(self.variants().next().expect("a stage on the device has a kernel"))?;
+        task.job(self.rank(), &kernel, job, self.threads() / THREADS);
+        task.computing += self.work();
         Ok(())
     }
 
-    fn quads_per_thread(&self, band: Window, taps: u32) -> u32 {
-        if !self.copies_rows() || self.steps.len() > 2 {
-            return (MOST_TAPS_PER_THREAD / (taps + 1)).clamp(1, QUADS_PER_THREAD);
-        }
-        let rows = items(band.map(Span::len)).div_ceil(THREADS).max(1);
-        rows.div_ceil(rows.div_ceil(COPIED_QUADS_PER_THREAD)).next_multiple_of(QUADS_AT_ONCE)
+    fn rank(&self) -> u32 {
+        if self.is_output { OUTPUT_RANK } else { FIRST_RANK + 2 * self.depth }
     }
 
-    /// The source and the placement for one band.
-    fn narrowed(&self, band: Window) -> (View, Placement) {
-        let (mut source, mut placement) = (self.source, self.placement);
-        if matches!(self.reader, Reader::Copy | Reader::Resample(_)) {
-            for axis in [X, Y].into_iter().filter(|&axis| band[axis] != self.whole()[axis]) {
-                let window = placement.window[axis];
-                let shown = window.within(band[axis]);
-                let lines = shown.shifted(-window.start);
-                source = source.narrowed(
-                    axis,
-                    if placement.reversed[axis] { lines.mirrored(window.len()) } else { lines },
-                );
-                placement.window[axis] = shown.shifted(-band[axis].start);
-            }
+    /// How many [`Self::count`] makes, each of some of the source's pixels.
+    pub fn histograms(&self) -> u32 {
+        self.source.size().pixels().div_ceil(PIXELS_PER_HISTOGRAM).min(MOST_HISTOGRAMS) as u32
+    }
+
+    pub fn count(
+        &self,
+        task: &mut Task,
+        kernels: &Kernels,
+        source: OnDevice,
+        counts: Address,
+    ) -> Result<(), EngineError> {
+        let job =
+            Histogram { source: source.into(), parts: self.histograms(), counts, ..Histogram::default() };
+        task.job(self.rank(), &kernels(Variant::Histogram(self.source.storage))?, job, job.parts);
+        task.computing += self.work();
+        Ok(())
+    }
+
+    /// Adds the job that makes the table from so many histograms of the source.
+    pub fn tabulate(
+        &self,
+        task: &mut Task,
+        kernels: &Kernels,
+        call: &feedmill_pipeline::Call,
+        (counts, parts): (Address, u32),
+        result: Address,
+    ) -> Result<(), EngineError> {
+        let source = Image { extent: self.source.window.map(Span::len), ..Image::default() };
+        let job = Histogram { source, parts, counts, call: upload_call(call, task), result };
+        task.job(self.rank() + 1, &kernels(Variant::Tabulate(call.routine))?, job, 1);
+        Ok(())
+    }
+
+    pub fn threads(&self) -> u32 {
+        items(self.extent).div_ceil(self.quads_per_thread()).next_multiple_of(THREADS)
+    }
+
+    fn quads_per_thread(&self) -> u32 {
+        let rows = items(self.extent).div_ceil(THREADS).max(1);
+        if self.copies_rows() && self.steps.len() <= 2 && !self.steps.iter().any(|step| step.is_bulky) {
+            return rows.div_ceil(rows.div_ceil(COPIED_QUADS_PER_THREAD)).next_multiple_of(QUADS_AT_ONCE);
         }
-        (source, placement)
+        let taps = if let Reader::Resample(pass) = &self.reader { pass.weights.taps } else { 0 };
+        let most = if self.part_of.is_some() { rows / LEAST_GROUPS_OF_A_PART } else { u32::MAX };
+        (MOST_TAPS_PER_THREAD / (taps + 1)).min(most).clamp(1, QUADS_PER_THREAD)
     }
 }
 
 impl Step<'_> {
-    fn lower(self, task: &mut Task, locate: &mut Locate, band: Window) -> Call {
+    fn lower(self, task: &mut Task, locate: &mut Locate) -> Call {
         let mut call = Call::new(self.call, task);
         if let Some(other) = self.other {
-            call.other = locate(task, other.narrowed(X, band[X]).narrowed(Y, band[Y])).into();
+            call.other = locate(task, other).into();
         }
         if let Some(table) = self.table {
             (call.list, call.list_length) = (locate(task, table).base, 3 * TABLE_EXTENT[X]);

@@ -70,6 +70,11 @@ impl Surface {
         Self { origin, step: self.step, extent: window.map(Span::len) }
     }
 
+    /// The same pixels, counted from the corner of a larger image in which they are this window.
+    pub fn as_window_at(self, window: Window) -> Self {
+        self.window(window.map(|span| Span::of(0).shifted(-span.start)))
+    }
+
     pub fn reversed_if(mut self, axis: usize, reverse: bool) -> Self {
         if reverse {
             self.origin += (i64::from(self.extent[axis]) - 1) * self.step[axis];
@@ -140,6 +145,15 @@ impl View {
 
     pub fn is_empty(self) -> bool {
         self.size().pixels() == 0
+    }
+
+    pub fn bytes(self) -> u64 {
+        self.size().pixels() * self.storage.pixel_bytes()
+    }
+
+    /// Keeps a window of it.
+    pub fn part(self, window: Window) -> Self {
+        self.narrowed(X, window[X]).narrowed(Y, window[Y])
     }
 
     pub fn is_transposed(self) -> bool {

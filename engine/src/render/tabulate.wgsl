@@ -2,6 +2,7 @@
 
 var<workgroup> totals: array<vec4u, 256>;
 var<private> pixel_count: u32;
+var<private> measured: mat4x3f;
 
 fn count(level: u32) -> vec4u {
     return totals[level];
@@ -9,6 +10,11 @@ fn count(level: u32) -> vec4u {
 
 // Each channel's lowest and highest level, mean and variance.
 fn statistics() -> mat4x3f {
+    return measured;
+}
+
+// It runs once, however often a user's code asks.
+fn measure() -> mat4x3f {
     var lowest = vec3f(255.0);
     var highest = vec3f(0.0);
     var sum = vec3f(0.0);
@@ -35,6 +41,7 @@ fn run(job: Histogram, group: u32, thread: u32) {
     totals[thread] = total;
     workgroupBarrier();
     pixel_count = job.source.extent.x * job.source.extent.y;
+    measured = measure();
     let entry = bitcast<vec3u>(tabulate(enter_call(job.call), thread));
     heap[job.result + thread] = entry.r;
     heap[job.result + 256u + thread] = entry.g;

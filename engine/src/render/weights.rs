@@ -26,6 +26,20 @@ pub(super) struct Weights {
     pub table: Vec<i32>,
 }
 
+impl Weights {
+    /// Those of some of the pixels, and the source pixels that these read. Indices count from the first of them.
+    pub fn part(&self, pixels: Span) -> (Self, Span) {
+        let rows = self.table.chunks(self.table.len() / (self.taps as usize + 1));
+        let mut table: Vec<_> =
+            rows.flat_map(|row| &row[pixels.start as usize..pixels.end as usize]).copied().collect();
+        let firsts = &mut table[..pixels.len() as usize];
+        let read = firsts.iter().map(|&first| Span::of(self.taps).shifted(first.into())).reduce(Span::hull);
+        let read = read.unwrap_or_default();
+        firsts.iter_mut().for_each(|first| *first -= read.start as i32);
+        (Self { taps: self.taps, table }, read)
+    }
+}
+
 impl Scaling {
     fn stretch(self) -> Option<[f64; 2]> {
         self.region.map(|region| region.map(f64::from_bits))

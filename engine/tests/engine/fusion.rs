@@ -1,12 +1,16 @@
-//! Fused stages give the bytes of their steps run one by one, and so do bands.
+//! Fused stages give the bytes of their steps run one by one, and so do pieces.
 
 use bytes::Bytes;
 use feedmill_engine::{Delivery, Fusion, explain};
-use feedmill_pipeline::{CATALOGUE, Plan, Size, parse};
+use feedmill_pipeline::{CATALOGUE, Family, Plan, Size, parse};
 use serde_json::{Value, json};
 use turbojpeg::Subsamp;
 
-use crate::{geometry::oriented, memory::CRAMPED, support::*};
+use crate::{
+    geometry::oriented,
+    memory::{CRAMPED, MINCING, peak_resident_bytes},
+    support::*,
+};
 
 /// A step of each operator that takes one image and gives one.
 fn steps() -> Vec<Value> {
@@ -100,6 +104,7 @@ fn assert_fusion_changes_nothing(plan: &Plan, files: &[Bytes], shown: &Value) {
         start_program(&LIBRARIES, LIBRARIES.program_with(plan.clone(), Delivery::Declared, fusion), files)()
     });
     assert!(run(&DEFAULTS, plan, files) == fused, "{shown}");
+    assert!(run(&MINCING, plan, files) == fused, "in pieces: {shown}");
     for (index, (fused, unfused)) in fused.into_iter().zip(unfused).enumerate() {
         assert_eq!(difference(&fused.unwrap(), &unfused.unwrap()), 0, "sample {index} under {shown}");
     }
@@ -201,6 +206,31 @@ fn steps_on_an_image_larger_than_the_heap_give_the_same_bytes() {
         {"op": "cast", "dtype": "f16", "layout": "chw"},
     ]));
     assert!(run(&CRAMPED, &large, &files) == run(&LIBRARIES, &large, &files));
+}
+
+#[test]
+fn every_gather_gives_the_same_bytes_from_windows_of_its_source() {
+    let files = [1, 7].map(|tag| oriented(&jpeg(Size { width: 37, height: 26 }, 95, Subsamp::None), tag));
+    for step in steps() {
+        let plan = plan(json!([{"op": "decode"}, step]));
+        if plan.routines().iter().any(|routine| routine.family == Family::Gather)
+            && plan.routines().len() <= 2
+        {
+            assert!(run(&MINCING, &plan, &files) == run(&DEFAULTS, &plan, &files), "{step}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "takes minutes without a GPU"]
+fn a_photo_of_100_megapixels_passes_every_operator_within_the_default_budgets() {
+    let files = [jpeg(Size { width: 11_648, height: 8736 }, 75, Subsamp::Sub2x2)];
+    for step in steps() {
+        let plan = plan(json!([{"op": "decode"}, step, {"op": "resize", "size": 64}]));
+        assert!(run(&DEFAULTS, &plan, &files)[0].is_ok(), "{step}");
+        println!("{step}: the peak is {} MiB", peak_resident_bytes() >> 20);
+    }
+    assert!(peak_resident_bytes() < 4 << 30);
 }
 
 #[test]

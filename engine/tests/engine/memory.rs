@@ -1,6 +1,10 @@
 //! However work is split to fit in memory, the bytes stay the same.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    env, fs,
+    process::Command,
+    sync::{Arc, LazyLock},
+};
 
 use feedmill_engine::{Delivery, Engine, EngineOptions, InMemory, JpegDecoder};
 use feedmill_pipeline::Size;
@@ -13,7 +17,10 @@ use crate::{
     support::*,
 };
 
-/// Its heap holds 16 MiB.
+#[path = "sharing.rs"]
+mod sharing;
+
+/// Its heap holds 16 MiB at most.
 pub static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
     let options = EngineOptions {
         jpeg_decoder: JpegDecoder::Shader,
@@ -22,6 +29,11 @@ pub static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
         ..Default::default()
     };
     Engine::new(options).unwrap()
+});
+
+/// It cuts even the smallest images into pieces, of some dozen pixels.
+pub static MINCING: LazyLock<Engine> = LazyLock::new(|| {
+    Engine::new(EngineOptions { submission_work: Some(100), ..Default::default() }).unwrap()
 });
 
 #[test]
@@ -46,6 +58,54 @@ fn an_output_larger_than_the_heap_is_stored_in_bands() {
         ]));
         assert!(run(&CRAMPED, &enlarge, &files) == run(&LIBRARIES, &enlarge, &files));
     }
+}
+
+#[test]
+fn warps_filters_and_histograms_take_an_image_larger_than_the_heap() {
+    let files = [oriented(&jpeg(Size { width: 2400, height: 1800 }, 30, Subsamp::Sub2x2), 6)];
+    for step in [
+        json!({"op": "rotate", "angle": 30}),
+        json!({"op": "autocontrast", "cutoff": 5}),
+        json!({"op": "erode"}),
+    ] {
+        let plan = plan(json!([{"op": "decode"}, step]));
+        assert!(run(&CRAMPED, &plan, &files) == run(&LIBRARIES, &plan, &files), "{step}");
+    }
+}
+
+pub fn peak_resident_bytes() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let kibibytes = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
+    1024 * kibibytes.parse::<u64>().unwrap()
+}
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads /proc")]
+fn huge_intermediate_images_stay_within_the_budgets() {
+    const ALONE: &str = "FEEDMILL_TEST_ALONE";
+    if env::var_os(ALONE).is_none() {
+        // Other tests would add to the peak.
+        let mut test = Command::new(env::current_exe().unwrap());
+        let output =
+            test.args(["--exact", std::thread::current().name().unwrap()]).env(ALONE, "1").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        return assert!(said.contains("1 passed"), "{said}");
+    }
+    let host_memory = 128 << 20;
+    let engine =
+        Engine::new(EngineOptions { host_memory, gpu_memory: 64 << 20, ..Default::default() }).unwrap();
+    let through = |side: u32| {
+        plan(
+            json!([{"op": "decode"}, {"op": "resize", "size": side}, {"op": "invert"}, {"op": "resize", "size": 8}]),
+        )
+    };
+    let files = vec![jpeg(Size { width: 8, height: 8 }, 90, Subsamp::None); 2];
+    run(&engine, &through(16), &files);
+    let before = peak_resident_bytes();
+    // Each of the two images in the middle has 144 MiB.
+    assert!(run(&engine, &through(6144), &files).iter().all(Result::is_ok));
+    let grown = peak_resident_bytes() - before;
+    assert!(grown < host_memory, "{grown}");
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn convolve(canvas: &mut Canvas, weights: [Vec<f64>; 2], reflects: bool) {
     for (shader, weights) in [ALONG_ROWS, ALONG_COLUMNS].iter().zip(weights) {
         let total: f64 = weights.iter().sum();
         let list = weights.iter().map(|weight| (weight / total) as f32).collect();
-        canvas.run(Call { list, ..canvas.prepare(shader, &[reflects.into()]) }, canvas.size());
+        canvas.filter(Call { list, ..canvas.prepare(shader, &[reflects.into()]) }, weights.len());
     }
 }
 
@@ -123,7 +123,12 @@ pub const CONVOLVE: Operator = Operator::new(
         sum += list(u32(tap)) * select(params.fill, fetch(place), params.mode != 0 || is_inside(place));
     }
     return sum;",
-);
+)
+.trace(&[], |args, canvas| {
+    let call = canvas.prepare_own(args);
+    let weights = call.list.len();
+    canvas.filter(call, 3 * weights);
+});
 
 pub const SHARPNESS: Operator = Operator::new(
     "sharpness",
@@ -167,7 +172,11 @@ pub const MEDIAN: Operator = Operator::new(
         median += select(vec3f(0.0), vec3f(bit), below <= vec3i(side * side / 2));
     }
     return median;",
-);
+)
+.trace(&[], |args, canvas| {
+    let side = args.number("window") as usize | 1;
+    canvas.filter(canvas.prepare_own(args), 8 * side * side);
+});
 
 const EXTREME: Shader = Shader::new(
     "erode or dilate",
@@ -182,7 +191,8 @@ const EXTREME: Shader = Shader::new(
 
 fn extreme(args: &Args, canvas: &mut Canvas, sign: f64) {
     for [x, y] in [[1.0, 0.0], [0.0, 1.0]] {
-        canvas.call(&EXTREME, &[x, y, args.number("window") / 2.0, sign]);
+        let window = args.number("window");
+        canvas.filter(canvas.prepare(&EXTREME, &[x, y, window / 2.0, sign]), window as usize);
     }
 }
 
