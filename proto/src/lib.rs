@@ -1,5 +1,6 @@
 //! Feedmill's wire contract, and what its servers and clients share: transport, security and telemetry.
 
+mod caller;
 mod connector;
 pub mod coordinators;
 pub mod folders;
@@ -11,6 +12,8 @@ pub mod security;
 pub mod trace;
 pub mod transport;
 pub mod user_token;
+
+pub use caller::Caller;
 
 /// The messages and services of the `feedmill.v1` package.
 #[allow(clippy::large_enum_variant)]

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use futures::TryStreamExt;
 use tokio::net::TcpListener;
 use tonic::{
     ConnectError, Status,
@@ -16,6 +17,7 @@ use tonic::{
 };
 
 use crate::{
+    caller::Accepted,
     connector::{connector, stop_pacing_on_loopback},
     monitor::Monitor,
     printable,
@@ -192,7 +194,7 @@ impl Listener {
             .http2_max_pending_accept_reset_streams(Some(CANCELLED_STREAMS))
             .layer(InterceptorLayer::new(gate))
             .add_routes(routes)
-            .serve_with_incoming_shutdown(self.incoming(), std::future::pending())
+            .serve_with_incoming_shutdown(self.incoming().map_ok(Accepted::new), std::future::pending())
             .await
             .map_err(ServeError::Stopped)
     }

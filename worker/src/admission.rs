@@ -6,18 +6,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use feedmill_proto::transport::ORDER_BYTES;
+use feedmill_proto::{Caller, transport::ORDER_BYTES};
 use parking_lot::Mutex;
 use tonic::Status;
 
-use crate::fair::{Asker, Fair, Share};
+use crate::{
+    fair::Asker,
+    output_memory::{OutputMemory, Share},
+};
 
 /// Orders that wait take memory too: a few hundred bytes a row, and the images that clients send.
 const MOST_HELD_SAMPLES: u64 = 1 << 20;
 const MOST_WAITING_BYTES: u64 = 2 * ORDER_BYTES as u64;
 
 pub(crate) struct Admission {
-    memory: Arc<Fair>,
+    pub memory: Arc<OutputMemory>,
     meter: Mutex<Meter>,
 }
 
@@ -47,13 +50,14 @@ pub(crate) struct Ticket {
     samples: u64,
     waiting_bytes: u64,
     memory: Option<Share>,
+    recalls: u32,
 }
 
 impl Admission {
     pub fn new(bytes: u64) -> Self {
         let meter =
             Mutex::new(Meter { load: Load::default(), jobs: HashMap::new(), counted_until: Instant::now() });
-        Self { memory: Fair::new(bytes), meter }
+        Self { memory: OutputMemory::new(bytes), meter }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -64,10 +68,10 @@ impl Admission {
         self.memory.taken()
     }
 
-    /// What a batch's tensors leave of the memory. Fails if they can never fit.
+    /// What a batch's tensors leave of the memory. Fails if they can never fit on this worker.
     pub fn spare_beside(&self, samples: u64, bytes: u64) -> Result<u64, Status> {
         self.bytes().checked_sub(bytes).ok_or_else(|| {
-            Status::invalid_argument(format!(
+            Status::out_of_range(format!(
                 "a batch of {samples} takes at least {bytes} bytes, and this worker has {} for tensors; lower \
                  the batch size, or raise the worker's --output-memory",
                 self.bytes()
@@ -78,7 +82,8 @@ impl Admission {
     /// Takes in an order that is `waiting_bytes` long, without giving it memory yet.
     pub fn enter(self: &Arc<Self>, asker: Asker, samples: u64, waiting_bytes: u64) -> Result<Ticket, Status> {
         let job = asker.job;
-        let ticket = Ticket { admission: self.clone(), asker, samples, waiting_bytes, memory: None };
+        let ticket =
+            Ticket { admission: self.clone(), asker, samples, waiting_bytes, memory: None, recalls: 0 };
         let (load, is_large) = self.update(|Meter { load, jobs, .. }| {
             let held = jobs.get(&job).copied().unwrap_or(0);
             let is_large = held > 0 && held * jobs.len() as u64 >= load.held_samples;
@@ -113,7 +118,7 @@ impl Ticket {
     /// Gives up the memory that it has, and waits its turn for `bytes`.
     pub async fn queue_for(&mut self, bytes: u64) {
         self.memory = None;
-        self.memory = Some(self.admission.memory.take(self.asker, bytes, bytes).await);
+        self.memory = Some(self.admission.memory.take(self.asker, bytes).await);
         let waited = std::mem::take(&mut self.waiting_bytes);
         self.admission.update(|meter| meter.load.waiting_bytes -= waited);
     }
@@ -126,6 +131,17 @@ impl Ticket {
     /// Gives up what it has beyond `bytes`.
     pub fn keep(&mut self, bytes: u64) {
         self.memory.iter_mut().for_each(|memory| memory.shrink_to(bytes));
+    }
+
+    /// Gives `None` if the memory is recalled meanwhile. The order must then drop what it has, and queue again.
+    pub async fn fetch<T>(&mut self, fetching: impl Future<Output = T>) -> Option<T> {
+        let fetched = self.memory.as_ref()?.fetch(fetching, self.recalls).await;
+        self.recalls += u32::from(fetched.is_none());
+        fetched
+    }
+
+    pub fn send_to(&self, caller: Caller) {
+        self.memory.iter().for_each(|memory| memory.send_to(caller.clone()));
     }
 
     pub fn count_as_prepared(&self) {

@@ -68,10 +68,6 @@ impl Fair {
         self.capacity
     }
 
-    pub fn taken(&self) -> u64 {
-        self.capacity - self.queue.lock().free
-    }
-
     /// Waits for `units`, or for all if there are fewer, and charges `cost` to the job.
     pub async fn take(self: &Arc<Self>, Asker { job, since }: Asker, units: u64, cost: u64) -> Share {
         let (units, (grant, granted)) = (units.min(self.capacity), oneshot::channel());
@@ -124,28 +120,6 @@ impl Queue {
     }
 }
 
-impl Share {
-    /// Whether it has `units`, or could take them without passing a request that waits.
-    pub fn grow_to(&mut self, units: u64) -> bool {
-        let lacking = units.min(self.fair.capacity).saturating_sub(self.units);
-        let mut queue = self.fair.queue.lock();
-        let fits = lacking == 0 || (queue.turns.is_empty() && lacking <= queue.free);
-        if fits {
-            queue.free -= lacking;
-            self.units += lacking;
-        }
-        fits
-    }
-
-    pub fn shrink_to(&mut self, units: u64) {
-        let spare = self.units.saturating_sub(units);
-        self.units -= spare;
-        let mut queue = self.fair.queue.lock();
-        queue.free += spare;
-        queue.grant();
-    }
-}
-
 impl Drop for Share {
     fn drop(&mut self) {
         let mut queue = self.fair.queue.lock();
@@ -186,7 +160,8 @@ mod tests {
         }
         assert_eq!(costs, [16, 16]);
         drop(waiting);
-        assert_eq!((fair.taken(), fair.queue.lock().accounts.len()), (0, 0));
+        let queue = fair.queue.lock();
+        assert_eq!((queue.free, queue.accounts.len()), (1, 0));
     }
 
     #[test]

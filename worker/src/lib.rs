@@ -10,12 +10,17 @@ mod fair;
 mod heartbeat;
 mod metrics;
 mod order;
+mod output_memory;
 mod programs;
 mod samples;
 mod service;
 mod trial;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use feedmill_dataset::Reader;
 use feedmill_engine::Engine;
@@ -84,7 +89,15 @@ pub async fn serve(listener: Listener, engine: Engine, config: Config) -> Result
         never = pulse.run(&coordinators, &security) => match never {},
         result = listener.serve(Routes::new(server), &monitor, security.clone()) => result,
         never = device::keep_open(&service) => match never {},
+        never = review_memory(&service) => match never {},
         () = drained(&service, &drain) => Ok(()),
+    }
+}
+
+async fn review_memory(service: &Service) -> Infallible {
+    loop {
+        tokio::time::sleep(GLANCE).await;
+        service.admission.memory.review(Instant::now());
     }
 }
 

@@ -50,6 +50,8 @@ enum Stop {
     Failed(Status),
     /// The order takes at least so many bytes beyond the known ones.
     NoRoom(u64),
+    /// Another job needed the memory while this order waited for its store.
+    Recalled,
 }
 
 impl From<Status> for Stop {
@@ -120,6 +122,7 @@ impl<'a> Order<'a> {
             match self.attempt(&mut attempt).await {
                 Ok(()) => {}
                 Err(Stop::Failed(status)) => return Err(status),
+                Err(Stop::Recalled) => continue,
                 Err(Stop::NoRoom(measured)) => {
                     guess = 2 * measured;
                     continue;
@@ -149,7 +152,8 @@ impl<'a> Order<'a> {
     async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<(), Stop> {
         for run in &self.runs {
             let opening = OpenSamples::open(run.clone(), self.compiled.fields.clone(), &self.service.reader);
-            let samples = Arc::new(opening.await.map_err(|error| unreadable(error.into()))?);
+            let opened = attempt.ticket.fetch(opening).await.ok_or(Stop::Recalled)?;
+            let samples = Arc::new(opened.map_err(|error| unreadable(error.into()))?);
             let turn = self.device.turn(attempt.ticket.asker, run.len() as u64).await;
             let results = if self.compiled.images_vary() && !self.compiled.program.plan().mixes_samples() {
                 self.run_one_by_one(&samples, attempt).await?

@@ -9,6 +9,7 @@ use feedmill_dataset::Reader;
 use feedmill_engine::{Delivery, Engine, EngineError};
 use feedmill_pipeline::limits;
 use feedmill_proto::{
+    Caller,
     frames::Frames,
     trace::Span,
     v1::{PrepareResponse, WorkOrder, worker_server::Worker},
@@ -46,7 +47,7 @@ impl Worker for Service {
     type PrepareStream = tokio_stream::Empty<Result<PrepareResponse, Status>>;
 
     async fn prepare(&self, request: Request<WorkOrder>) -> Result<Response<Self::PrepareStream>, Status> {
-        let order = request.into_inner();
+        let (caller, order) = (Caller::of(&request), request.into_inner());
         let span = Span::start("prepare", &order.traceparent);
         span.set("rows", order.rows.len() as i64);
         let (answer, ticket) = self.answer(order).await.inspect_err(|status| {
@@ -59,6 +60,7 @@ impl Worker for Service {
         span.set("queued_seconds", answer.report.queued_seconds);
         span.set("prepare_seconds", answer.report.prepare_seconds);
 
+        ticket.send_to(caller);
         let sending = Sending::start(&self.metrics, &answer, span);
         let mut response = Response::new(tokio_stream::empty());
         response.extensions_mut().insert(Frames::new(answer.report, answer.data, (ticket, sending)));
