@@ -58,6 +58,7 @@ pub(crate) struct Feed {
 impl Feed {
     /// Opens `job` at `options.start`.
     pub async fn open(
+        loader: u64,
         job: Arc<Job>,
         options: &Options,
         fetcher: Arc<Fetcher>,
@@ -71,6 +72,7 @@ impl Feed {
         let (wait_sender, wait) = watch::channel(Wait { on: blocked_on.clone(), failure: None });
         let manifest_digest = options.manifest_digest.clone().unwrap_or_default();
         let driver = Driver {
+            loader,
             room: fetcher.room(&taken_receiver),
             fetcher,
             job: Arc::new(OpenedJob { job, manifest_digest }),
@@ -104,6 +106,7 @@ impl Feed {
 }
 
 struct Driver {
+    loader: u64,
     fetcher: Arc<Fetcher>,
     room: Option<Arc<Room>>,
     job: Arc<OpenedJob>,
@@ -150,6 +153,7 @@ struct Slot {
 struct Outcome {
     batch: u64,
     worker: Arc<str>,
+    has_alternatives: bool,
     result: Result<Batch, Failure>,
 }
 
@@ -234,6 +238,7 @@ impl Driver {
             first_batch: self.head,
             end_epoch: self.end_epoch,
             manifest_digest: self.job.manifest_digest.clone(),
+            loader: self.loader,
         }));
         self.steps.iter().for_each(|step| self.send(Request::Step(step.clone())));
         self.grant_credit();
@@ -275,7 +280,7 @@ impl Driver {
                 self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
                 self.failure = None;
                 if let Some(opened) = self.opened.take() {
-                    let manifest_digest = info.manifest_digest.clone();
+                    let manifest_digest = info.listing.clone();
                     self.job = Arc::new(OpenedJob { job: self.job.job.clone(), manifest_digest });
                     let _ = opened.send(info);
                 }
@@ -293,7 +298,7 @@ impl Driver {
     }
 
     fn on_assignment(&mut self, mut assignment: Assignment) {
-        let batch = assignment.batch;
+        let Assignment { batch, has_alternatives, .. } = assignment;
         self.blocked_on = Awaited::Coordinator(self.fetcher.coordinator.address());
         self.cut_off_since = None;
         if batch < self.head || self.slots.get(&batch).is_some_and(|slot| slot.result.is_some()) {
@@ -318,12 +323,15 @@ impl Driver {
                 if let Err(Failure::Worker(status) | Failure::Coordinator(status)) = &result {
                     span.fail(describe(status));
                 }
-                Outcome { batch, worker, result }
+                Outcome { batch, worker, has_alternatives, result }
             })
         });
     }
 
-    fn on_outcome(&mut self, Outcome { batch, worker, result }: Outcome) -> Result<(), Error> {
+    fn on_outcome(
+        &mut self,
+        Outcome { batch, worker, has_alternatives, result }: Outcome,
+    ) -> Result<(), Error> {
         let Some(slot) = self.slots.get_mut(&batch).filter(|slot| slot.result.is_none()) else {
             return Ok(());
         };
@@ -333,12 +341,12 @@ impl Driver {
             Err(Failure::Final(error)) => Err(error),
             Err(Failure::Coordinator(status)) if is_refusal(&status) => Err(Error::refused(&status)),
             Err(Failure::Coordinator(status)) => {
-                self.retry(batch, &worker, format!("the coordinator: {}", describe(&status)));
+                self.retry(batch, &worker, format!("the coordinator: {}", describe(&status)), None);
                 return Ok(());
             }
-            Err(Failure::Worker(status)) => match slot.attempts.count(&worker, &status) {
-                Ok(()) => {
-                    self.retry(batch, &worker, format!("worker {worker}: {}", describe(&status)));
+            Err(Failure::Worker(status)) => match slot.attempts.count(&worker, &status, has_alternatives) {
+                Ok(refusal) => {
+                    self.retry(batch, &worker, format!("worker {worker}: {}", describe(&status)), refusal);
                     return Ok(());
                 }
                 Err(error) => Err(error),
@@ -350,13 +358,14 @@ impl Driver {
         self.hand_on()
     }
 
-    fn retry(&mut self, batch: u64, worker: &str, failure: String) {
+    fn retry(&mut self, batch: u64, worker: &str, failure: String, refusal: Option<String>) {
         if self.failure.as_deref() != Some(&failure) {
             tracing::info!(batch, failure, "asking for a batch again");
         }
         self.failure = Some(failure.into());
         self.tally.retries.fetch_add(1, Ordering::Relaxed);
-        self.send(Request::Failed(FetchFailed { batch, worker: worker.to_owned() }));
+        let refusal = refusal.unwrap_or_default();
+        self.send(Request::Failed(FetchFailed { batch, worker: worker.to_owned(), refusal }));
     }
 
     /// Passes on the results that are next in order.

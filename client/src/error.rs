@@ -10,7 +10,7 @@ use tonic::{Code, Status};
 
 use crate::{CheckpointError, JobError, Wait};
 
-/// How often workers may answer one batch with a failure, such as an unreadable file, before the job fails.
+/// How often a batch may fail, as with an unreadable file, once no worker is left that has not tried it.
 const ATTEMPTS: u32 = 4;
 /// After so many workers died while they held a batch, the next tries its samples in a process of its own.
 const SUSPECT_DEATHS: u32 = 2;
@@ -89,22 +89,39 @@ pub(crate) struct Attempts {
 }
 
 impl Attempts {
-    /// Counts one more, and fails if the batch is not to be tried again.
-    pub fn count(&mut self, worker: &str, status: &Status) -> Result<(), Error> {
-        let is_death = broke_midway(status) || status.code() == Code::DataLoss;
-        self.deaths += u32::from(is_death);
-        self.failures += u32::from(!is_death && !is_passing(status));
-        let message = if self.deaths >= MOST_DEATHS {
-            format!(
-                "workers were lost {MOST_DEATHS} times while they held one batch, last with: {}",
-                describe(status)
-            )
-        } else if is_refusal(status) || self.failures >= ATTEMPTS {
-            describe(status)
-        } else {
-            return Ok(());
+    /// Counts one more, and fails if the batch is not to be tried again. If this worker cannot prepare the batch,
+    /// it says why.
+    pub fn count(
+        &mut self,
+        worker: &str,
+        status: &Status,
+        has_alternatives: bool,
+    ) -> Result<Option<String>, Error> {
+        let message = describe(status);
+        let failed = |message| {
+            // To the caller, a batch that no worker has room for is a bad option.
+            let code = if status.code() == Code::OutOfRange { Code::InvalidArgument } else { status.code() };
+            Err(Error::Worker { worker: worker.to_owned(), code, message })
         };
-        Err(Error::Worker { worker: worker.to_owned(), code: status.code(), message })
+        if broke_midway(status) || status.code() == Code::DataLoss {
+            self.deaths += 1;
+            return match self.deaths {
+                ..MOST_DEATHS => Ok(None),
+                _ => failed(format!(
+                    "workers were lost {MOST_DEATHS} times while they held one batch, last with: {message}"
+                )),
+            };
+        }
+        if is_passing(status) {
+            return Ok(None);
+        }
+        self.failures += u32::from(!has_alternatives);
+        let is_final = match status.code() {
+            // The batch itself is at fault, and may harm each worker that tries it.
+            Code::InvalidArgument | Code::FailedPrecondition => true,
+            _ => !has_alternatives && (is_refusal(status) || self.failures >= ATTEMPTS),
+        };
+        if is_final { failed(message) } else { Ok(Some(message)) }
     }
 
     /// A coordinator may learn of a death first, and assign the batch again while it `is_still_held`.
@@ -134,5 +151,6 @@ pub(crate) fn is_refusal(status: &Status) -> bool {
 
 /// Whether the failure says nothing about the batch: the worker is gone, cut off or busy.
 fn is_passing(status: &Status) -> bool {
-    is_broken_link(status) || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted)
+    !is_tls_refusal(status)
+        && (is_broken_link(status) || matches!(status.code(), Code::Unavailable | Code::ResourceExhausted))
 }

@@ -42,7 +42,7 @@ pub use feedmill_proto::{
 };
 pub use loader::{Loader, Stats};
 pub use options::{Form, OnWait, Options, Prefetch};
-pub use spec::{DEFAULT_BATCH_SIZE, JobError, Spec, short_digest};
+pub use spec::{DEFAULT_BATCH_SIZE, JobError, Spec, new_loader_id, short_digest};
 pub use tensor::Tensor;
 pub use transformer::{Images, Transformer};
 pub use waiting::{Awaited, Wait};

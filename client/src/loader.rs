@@ -10,7 +10,7 @@ use feedmill_proto::v1::ListLabelsRequest;
 
 use crate::{
     Batch, Checkpoint, Error, GivenStep, Job, JobInfo, Options, PipelineChange, Position, Spec, StageTimes,
-    Wait, driver::Feed, fetch::Fetcher, waiting::Patience,
+    Wait, driver::Feed, fetch::Fetcher, new_loader_id, waiting::Patience,
 };
 
 const LEAST_ERROR_BUDGET: u64 = 16;
@@ -19,6 +19,7 @@ const LEAST_ERROR_BUDGET: u64 = 16;
 ///
 /// Every future here may be dropped before it ends: the loader then stays where it was.
 pub struct Loader {
+    id: u64,
     job: Arc<Job>,
     spec: Spec,
     has_own_seed: bool,
@@ -67,10 +68,11 @@ impl Loader {
     pub async fn open(job: Job, mut options: Options) -> Result<Self, Error> {
         let spec = Spec::new(&job)?;
         let fetcher = Arc::new(Fetcher::new(&job, &spec, &options));
-        let (job, patience) = (Arc::new(job), Patience::new(&options));
-        let feed = Feed::open(job.clone(), &options, fetcher.clone(), patience.tally.clone()).await?;
-        options.manifest_digest = Some(feed.info.manifest_digest.clone());
+        let (id, job, patience) = (new_loader_id(), Arc::new(job), Patience::new(&options));
+        let feed = Feed::open(id, job.clone(), &options, fetcher.clone(), patience.tally.clone()).await?;
+        options.manifest_digest = Some(feed.info.listing.clone());
         Ok(Self {
+            id,
             has_own_seed: job.seed.or(job.pipeline.as_ref().and_then(|pipeline| pipeline.seed)).is_some(),
             job,
             spec,
@@ -176,7 +178,8 @@ impl Loader {
             true => self.fetcher.clone(),
             false => Arc::new(Fetcher::new(&job, &spec, &options)),
         };
-        self.feed = Feed::open(job.clone(), &options, fetcher.clone(), self.patience.tally.clone()).await?;
+        self.feed =
+            Feed::open(self.id, job.clone(), &options, fetcher.clone(), self.patience.tally.clone()).await?;
         self.left_in_epoch = self.feed.info.batches_in_first_epoch;
         (self.job, self.spec, self.options, self.fetcher) = (job, spec, options, fetcher);
         (self.position, self.failed) = (start, None);
@@ -222,7 +225,7 @@ impl Loader {
     pub async fn labels(&self) -> Result<Vec<i64>, Error> {
         let request = ListLabelsRequest {
             dataset: Some(self.spec.dataset.clone()),
-            manifest_digest: self.info().manifest_digest.clone(),
+            manifest_digest: self.info().listing.clone(),
         };
         let mut coordinator = self.fetcher.coordinator.client();
         let call = async {

@@ -17,7 +17,7 @@ pub struct Options {
     pub start: Position,
     /// The first epoch that is not wanted. Without it, prefetching always runs on into the next epoch.
     pub end_epoch: Option<u64>,
-    /// Refuses a dataset whose listing has another digest.
+    /// An earlier job's digest or `listing`. A dataset that no longer has it is refused.
     pub manifest_digest: Option<String>,
     /// The encoded table, if the job's dataset names one. It is sent to each coordinator that asks for it.
     pub table: Option<Bytes>,

@@ -83,6 +83,17 @@ impl Roster {
         }
     }
 
+    /// Whether a worker that can run the pipeline has such an address.
+    pub fn has_any(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let is_able = |worker: &Heartbeat| self.needs.are_met_by(worker.abilities.as_ref());
+        self.news
+            .borrow()
+            .workers
+            .iter()
+            .flatten()
+            .any(|worker| is_able(worker) && is_wanted(&worker.address))
+    }
+
     fn choose_now(
         &self,
         News { workers, failure }: &News,

@@ -1,5 +1,7 @@
 //! A job with its defaults filled in and checked. Clients and coordinators read a job alike through it.
 
+use std::hash::{BuildHasher, RandomState};
+
 use feedmill_pipeline::{Pipeline, PipelineError, Plan, limits};
 use feedmill_proto::{
     transport::SENT_BYTES,
@@ -125,6 +127,11 @@ impl Spec {
             seed.or(pipeline.seed).unwrap_or(0),
         )
     }
+}
+
+/// Tells one loader's calls from those of all others. It is never 0.
+pub fn new_loader_id() -> u64 {
+    RandomState::new().hash_one(()) | 1
 }
 
 /// For names whose collision costs only speed.

@@ -100,7 +100,7 @@ impl Transformer {
     }
 
     async fn try_workers(&self, order: &mut WorkOrder, wait: &watch::Sender<Wait>) -> Result<Batch, Error> {
-        let (mut failed, mut attempts) = (Vec::new(), Attempts::default());
+        let (mut failed, mut refusers, mut attempts) = (Vec::new(), Vec::new(), Attempts::default());
         loop {
             let choice = self.roster.choose(order.rows.len() as u64, &failed, wait).await?;
             let worker = &choice.worker;
@@ -118,7 +118,9 @@ impl Transformer {
                 Err(Failure::Final(error)) => return Err(error),
                 Err(Failure::Worker(status) | Failure::Coordinator(status)) => status,
             };
-            attempts.count(worker, &status)?;
+            let has_alternatives =
+                self.roster.has_any(|other| *other != **worker && !refusers.contains(&other.into()));
+            refusers.extend(attempts.count(worker, &status, has_alternatives)?.map(|_| worker.clone()));
             order.suspect = attempts.is_suspect(false);
             let failure = format!("worker {worker}: {}", describe(&status));
             wait.send_modify(|wait| wait.failure = Some(failure.into()));

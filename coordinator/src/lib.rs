@@ -9,6 +9,7 @@ mod membership;
 mod metrics;
 mod peers;
 mod placement;
+mod ranks;
 mod relay;
 mod service;
 mod session;
@@ -36,6 +37,7 @@ pub use crate::store::{RedisSettings, Store, StoreError};
 use crate::{
     cluster::Cluster,
     manifests::Manifests,
+    ranks::Ranks,
     service::Service,
     state::{Event, State},
 };
@@ -70,6 +72,7 @@ struct Context {
     address: String,
     cluster: Cluster,
     manifests: Manifests,
+    ranks: Ranks,
     store: Store,
     free_ranks: Semaphore,
     assigning: Semaphore,
@@ -111,7 +114,8 @@ pub async fn serve(listener: Listener, config: Config) -> Result<(), ServeError>
     let context = Arc::new(Context {
         address: listener.address().to_string(),
         cluster: Cluster::default(),
-        manifests: Manifests::new(access, manifests, store.clone(), &id),
+        manifests: Manifests::new(access, manifests),
+        ranks: Ranks::new(store.clone(), &id),
         id,
         store,
         free_ranks: Semaphore::new(max_ranks as usize),

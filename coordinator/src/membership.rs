@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use feedmill_proto::{
+    Caller,
     transport::{Address, AddressError},
     v1::{Heartbeat, Registered},
 };
@@ -15,7 +16,7 @@ pub(crate) async fn run(
     request: Request<Streaming<Heartbeat>>,
     replies: Replies<Registered>,
 ) -> Result<(), Status> {
-    let peer = request.remote_addr();
+    let peer = Caller::of(&request).address();
     let mut heartbeats = request.into_inner();
     let Some(mut heartbeat) = heartbeats.message().await? else { return Ok(()) };
     let address =

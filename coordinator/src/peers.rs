@@ -1,6 +1,6 @@
 //! Tells the other coordinators what this one has, and hears what they have.
 
-use std::{collections::HashSet, convert::Infallible, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use feedmill_proto::v1::CoordinatorStatus;
 use prost::Message;
@@ -10,10 +10,10 @@ use crate::{Context, StoreError, state::Event};
 const INTERVAL: Duration = Duration::from_millis(500);
 
 pub(crate) async fn keep_in_touch(context: &Context) -> Infallible {
-    let (mut claimed, mut has_failed, mut sequence) = (HashSet::new(), false, 0);
+    let (mut has_failed, mut sequence) = (false, 0);
     loop {
         sequence += 1;
-        let peers = exchange(context, sequence, &mut claimed).await;
+        let peers = exchange(context, sequence).await;
         match (&peers, has_failed) {
             (Err(error), false) => tracing::warn!(%error, "going on with the workers that are known"),
             (Ok(_), true) => tracing::info!("Redis is back"),
@@ -21,23 +21,13 @@ pub(crate) async fn keep_in_touch(context: &Context) -> Infallible {
         }
         has_failed = peers.is_err();
         context.cluster.apply(Event::Peers(peers.map_err(|error| error.to_string())));
+        context.ranks.renew(has_failed).await;
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
-async fn exchange(
-    context: &Context,
-    sequence: u64,
-    claimed: &mut HashSet<String>,
-) -> Result<Vec<CoordinatorStatus>, StoreError> {
+async fn exchange(context: &Context, sequence: u64) -> Result<Vec<CoordinatorStatus>, StoreError> {
     let report = CoordinatorStatus { sequence, ..context.report() };
     let reports = context.store.exchange(&report.id, report.encode_to_vec()).await?;
-
-    let claims = context.manifests.claims();
-    let in_use = claims.iter().map(|(key, _)| key.clone()).collect();
-    for key in std::mem::replace(claimed, in_use).difference(claimed) {
-        context.store.release(key).await?;
-    }
-    context.store.claim(&claims).await?;
     Ok(reports.iter().filter_map(|report| CoordinatorStatus::decode(report.as_slice()).ok()).collect())
 }

@@ -2,6 +2,7 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc};
 
+use feedmill_dataset::{Dataset, Manifest};
 use feedmill_proto::v1::{
     ClusterStatus, GetStatusRequest, Heartbeat, JobEvent, JobRequest, ListLabelsRequest, ListLabelsResponse,
     ListWorkersRequest, ListWorkersResponse, Registered, RelayRequest, RelayResponse, SubstituteRequest,
@@ -15,7 +16,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::{
     Context, membership, relay, session,
     state::State,
-    timeline::{Ordered, blocking},
+    timeline::{Ordered, blocking, check_job},
     transform,
     upload::TableRequest,
 };
@@ -48,6 +49,14 @@ pub(crate) fn stopping() -> Status {
 }
 
 impl Service {
+    /// For a call that is no rank of a job.
+    async fn manifest(&self, dataset: &Dataset, digest: &str) -> Result<Arc<Manifest>, Status> {
+        match digest {
+            "" => self.0.manifests.list_anew(dataset, None, TableRequest::default(), drop).await,
+            digest => self.0.manifests.find(dataset, digest, TableRequest::default(), drop).await,
+        }
+    }
+
     fn stream<T, F>(&self, call: impl FnOnce(Arc<Context>, Replies<T>) -> F) -> Answer<Stream<T>>
     where
         T: Send + 'static,
@@ -96,8 +105,9 @@ impl Coordinator for Service {
 
     async fn substitute(&self, request: Request<SubstituteRequest>) -> Answer<SubstituteResponse> {
         let SubstituteRequest { job, manifest_digest, epoch, positions, attempt } = request.into_inner();
-        let mut ordered =
-            Ordered::new(job, &manifest_digest, &self.0.manifests, TableRequest::default(), drop).await?;
+        let spec = check_job(job).await?;
+        let manifest = self.manifest(&spec.dataset, &manifest_digest).await?;
+        let mut ordered = Ordered::new(spec, manifest).await?;
         Ok(Response::new(SubstituteResponse {
             samples: ordered.substitutes(epoch, &positions, attempt).await?,
         }))
@@ -106,10 +116,7 @@ impl Coordinator for Service {
     async fn list_labels(&self, request: Request<ListLabelsRequest>) -> Answer<Self::ListLabelsStream> {
         let ListLabelsRequest { dataset, manifest_digest } = request.into_inner();
         self.stream(|context, replies| async move {
-            let manifest = context
-                .manifests
-                .get(&dataset.unwrap_or_default(), &manifest_digest, TableRequest::default(), drop)
-                .await?;
+            let manifest = Self(context).manifest(&dataset.unwrap_or_default(), &manifest_digest).await?;
             let labels: Vec<i64> =
                 blocking(move || manifest.labels().map(|label| label.unwrap_or(-1)).collect()).await?;
             for labels in labels.chunks(LABELS_PER_MESSAGE) {

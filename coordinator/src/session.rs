@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use feedmill_client::new_loader_id;
 use feedmill_proto::{
     trace::Span,
     v1::{
-        Assignment, FetchFailed, Fetched, JobEvent, JobRequest, job_event::Kind as Reply,
+        Assignment, Fetched, JobEvent, JobRequest, RankStatus, job_event::Kind as Reply,
         job_request::Kind as Request,
     },
 };
@@ -17,7 +18,7 @@ use crate::{
     Context,
     service::{Replies, stopping},
     state::{Decision, Event},
-    timeline::{Ordered, Timeline},
+    timeline::{Ordered, Timeline, check_job},
     upload,
 };
 
@@ -39,16 +40,21 @@ pub(crate) async fn run(
     };
     let on_progress = |files| replies.offer(event(Reply::IndexedFiles(files)));
     let ((table, upload), mut early) = (upload::channel(), Vec::new());
-    let (ordered, ()) = tokio::try_join!(
-        Ordered::new(open.job.take(), &open.manifest_digest, &context.manifests, table, on_progress),
-        upload.serve(&mut requests, &replies, &mut early),
-    )?;
+    let loader = if open.loader == 0 { new_loader_id() } else { open.loader };
+    let (spec, _presence) = (check_job(open.job.take()).await?, context.ranks.attend(loader));
+    let listing = async {
+        match open.manifest_digest.as_str() {
+            "" => context.ranks.first_manifest(&spec, loader, &context.manifests, table, on_progress).await,
+            digest => context.manifests.find(&spec.dataset, digest, table, on_progress).await,
+        }
+    };
+    let (manifest, ()) = tokio::try_join!(listing, upload.serve(&mut requests, &replies, &mut early))?;
     let mut requests = stream::iter(early).map(Ok).chain(requests);
-    let mut timeline = Timeline::new(ordered, &open)?;
+    let mut timeline = Timeline::new(Ordered::new(spec, manifest).await?, &open)?;
     replies.send(event(Reply::Opened(timeline.info()))).await?;
 
     let call = context.cluster.call();
-    let (job, batches, rank) = (call.id, timeline.batches.clone(), timeline.rank());
+    let (job, batches, rank) = (call.id, timeline.batches.clone(), RankStatus { loader, ..timeline.rank() });
     let name = format!("{:016x}", rank.job);
     tracing::info!(
         job = name,
@@ -65,12 +71,13 @@ pub(crate) async fn run(
             biased;
             Some(decision) = decided.recv() => {
                 let reply = match decision {
-                    Decision::Assign { batch, worker, followers } => {
+                    Decision::Assign { batch, worker, followers, has_alternatives } => {
                         context.turn_to_assign().await;
                         let span = Span::start("assign", "");
                         span.set("job", name.clone());
                         let Some(assignment) = timeline.assignment(batch, &worker).await? else { continue };
-                        Reply::Assignment(Assignment { followers, traceparent: span.traceparent(), ..assignment })
+                        let traceparent = span.traceparent();
+                        Reply::Assignment(Assignment { followers, has_alternatives, traceparent, ..assignment })
                     }
                     Decision::Unplaced(unplaced) => Reply::Unplaced(unplaced),
                 };
@@ -88,7 +95,7 @@ pub(crate) async fn run(
                         timeline.add_step(step)?;
                         continue;
                     }
-                    Some(Request::Failed(FetchFailed { batch, worker })) => Event::Failed { job, batch, worker },
+                    Some(Request::Failed(failure)) => Event::Failed { job, failure },
                     Some(Request::Progress(progress)) => Event::Progress { job, progress },
                     Some(Request::Open(_) | Request::TablePart(_)) => {
                         return Err(Status::invalid_argument("the job is open already"));

@@ -12,10 +12,7 @@ use feedmill_pipeline::{Content, limits};
 use feedmill_proto::v1::{Assignment, GivenStep, Job, JobInfo, OpenJob, Position, RankStatus, Row, Sample};
 use tonic::Status;
 
-use crate::{
-    manifests::{Manifests, status},
-    upload::TableRequest,
-};
+use crate::manifests::{listing_name, status};
 
 /// The most rows of streamed steps that a job may have sent and not yet fetched.
 const WAITING_ROWS: usize = 1 << 24;
@@ -31,16 +28,7 @@ pub(crate) struct Ordered {
 }
 
 impl Ordered {
-    pub async fn new(
-        job: Option<Job>,
-        manifest_digest: &str,
-        manifests: &Manifests,
-        table: TableRequest,
-        on_progress: impl Fn(u64),
-    ) -> Result<Self, Status> {
-        let spec = blocking(move || Spec::new(&job.unwrap_or_default())).await?;
-        let spec = spec.map_err(feedmill_client::Error::from)?;
-        let manifest = manifests.get(&spec.dataset, manifest_digest, table, on_progress).await?;
+    pub async fn new(spec: Spec, manifest: Arc<Manifest>) -> Result<Self, Status> {
         blocking(move || {
             let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
             let mut field_kinds = BTreeMap::new();
@@ -173,6 +161,7 @@ impl Timeline {
         let Ordered { manifest, order, .. } = &self.ordered;
         JobInfo {
             manifest_digest: manifest.digest().to_string(),
+            listing: listing_name(manifest),
             order_digest: order.digest().to_string(),
             windowed_order_digest: order
                 .windowed_digest()
@@ -254,6 +243,11 @@ impl Timeline {
         let rows = schedule.rows(&self.ordered.epoch(epoch).await?, step);
         Ok((rows, Position { epoch, offset: schedule.position_after(step) }))
     }
+}
+
+pub(crate) async fn check_job(job: Option<Job>) -> Result<Spec, Status> {
+    let spec = blocking(move || Spec::new(&job.unwrap_or_default())).await?;
+    Ok(spec.map_err(feedmill_client::Error::from)?)
 }
 
 /// Keeps work that grows with the dataset away from the threads that hear heartbeats.

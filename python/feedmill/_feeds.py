@@ -170,11 +170,11 @@ class Feeds:
                 if feed.kind == kind:
                     self._idle.remove(feed)
                     return feed
-        table, digest = self._listing
-        listing = {"manifest_digest": digest if table is job["table"] else None}
+        table, name = self._listing
+        listing = {"manifest_digest": name if table is job["table"] else None}
         client = _native.Loader(job, self._route.settings(job["pipeline"], delivery) | listing)
         feed = Feed(kind, client, delivery)
-        self._listing = job["table"], feed.checkpoint()["manifest_digest"]
+        self._listing = job["table"], client.info()["listing"]
         with self._lock:
             self._open.append(feed)
             # Only now, or an embedded cluster would stop in between.

@@ -50,6 +50,7 @@ class Stats:
     def figures(self, elapsed: float, ready: int) -> dict[str, Any]: ...
 
 class _Info(TypedDict):
+    listing: str
     samples: int
     classes: dict[str, int]
     field_kinds: dict[str, str]

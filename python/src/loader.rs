@@ -36,6 +36,7 @@ struct Open {
 
 #[derive(IntoPyObject)]
 struct Info {
+    listing: String,
     samples: u64,
     classes: BTreeMap<String, i64>,
     field_kinds: BTreeMap<String, &'static str>,
@@ -133,6 +134,7 @@ impl Loader {
             let info = client.info();
             let kind = |name: &str| FieldKind::try_from(info.field_kinds[name]).unwrap_or_default();
             Ok(Info {
+                listing: info.listing.clone(),
                 samples: info.samples,
                 classes: info.classes.clone(),
                 field_kinds: info

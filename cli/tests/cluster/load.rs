@@ -84,7 +84,7 @@ async fn a_relay_past_the_limit_is_refused() {
     let coordinator = Server::start(command.arg("--max-relays=1"), data.path());
     let relay = async || {
         let request = RelayRequest { job: Some(job(data.path(), 4)), ..RelayRequest::default() };
-        let mut responses = coordinator.address.coordinator(&Default::default()).relay(request).await?;
+        let mut responses = coordinator.address.coordinator(&security()).relay(request).await?;
         responses.get_mut().message().await.map(|_| responses)
     };
     let first = relay().await.unwrap();

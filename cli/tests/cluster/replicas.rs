@@ -88,7 +88,7 @@ async fn ranks_on_two_coordinators_share_a_listing_and_every_key_has_a_lifetime(
     let mut ranks = Vec::new();
     let coordinators = [(); 2].map(|()| redis.coordinator("127.0.0.1:0", data.path()));
     for (rank, coordinator) in (0..).zip(&coordinators) {
-        let job = Job { rank, world_size: 2, ..job(data.path(), 1) };
+        let job = Job { rank, world_size: 3, ..job(data.path(), 1) };
         ranks.push(Loader::open(job, options(&coordinator.address)).await.unwrap());
         fs::write(data.path().join(format!("class_0/new_{rank}.jpg")), "").unwrap();
     }

@@ -10,6 +10,7 @@ use std::{
 
 use feedmill_client::{Job, Loader, Options};
 use rustix::process::Signal;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -34,13 +35,20 @@ enum Fault {
     CutRedis,
     CutClientWorker,
     CutWorkerCoordinator,
+    StallStore,
+    StopClient,
+    AddUnfitWorker,
+    HeavyCode,
+    HeavyFilter,
+    HugeImages,
 }
 use Fault::*;
 
 #[rustfmt::skip]
-const FAULTS: [Fault; 14] = [
+const FAULTS: [Fault; 20] = [
     KillWorker, DrainWorker, FreezeWorker, HangGpu, LoseDevice, SlowWorker, KillCoordinator, FreezeCoordinator,
     RestartRedis, FreezeRedis, ReadOnlyRedis, CutRedis, CutClientWorker, CutWorkerCoordinator,
+    StallStore, StopClient, AddUnfitWorker, HeavyCode, HeavyFilter, HugeImages,
 ];
 
 struct Worker {
@@ -67,6 +75,8 @@ struct Fleet<'a> {
     coordinators: [Server; 2],
     workers: Vec<Worker>,
     root: &'a Path,
+    data: &'a Path,
+    store: &'a StalledStore,
     random: blake3::OutputReader,
 }
 
@@ -88,6 +98,12 @@ impl Fleet<'_> {
         };
         let freeze = |server: &Server, on| server.signal(if on { Signal::STOP } else { Signal::CONT });
         let cut = |link: &Link, on| if on { link.cut() } else { link.mend() };
+        let first = self.coordinators[coordinator].address.clone();
+        let beside = async |data: &Path, steps: &[Value], ranks| {
+            let neighbour = Neighbour::start(&first, data, steps, ranks);
+            sleep(lasting).await;
+            neighbour
+        };
         match fault {
             KillWorker | DrainWorker => {
                 let old = &mut self.workers[mortal].server;
@@ -114,6 +130,31 @@ impl Fleet<'_> {
             CutRedis => meanwhile(&|on| cut(&redis.link, on)).await,
             CutClientWorker => meanwhile(&|on| cut(&worker.from_clients, on)).await,
             CutWorkerCoordinator => meanwhile(&|on| cut(&worker.to_coordinators, on)).await,
+            StallStore => {
+                self.store.stall();
+                drop(beside(&self.store.manifest, &[resize(1024)], 2).await);
+            }
+            StopClient => {
+                let stopped = beside(self.data, &[resize(256)], 2).await;
+                stopped.stop();
+                sleep(lasting).await;
+            }
+            AddUnfitWorker => {
+                let _unfit = Server::start(worker_command(&first).arg("--output-memory=1KiB"), self.root);
+                sleep(lasting).await;
+            }
+            HeavyCode => {
+                let lines =
+                    (0..140).map(|line| format!("sum = sum * 0.5 + normal(seed, at, {}u);\n", 2 * line));
+                let code = format!("var sum = rgb;\n{}return sum;", String::from_iter(lines));
+                drop(beside(self.data, &[resize(1024), json!({"op": "wgsl", "code": code})], 1).await);
+            }
+            HeavyFilter => {
+                drop(beside(self.data, &[resize(1024), json!({"op": "median", "window": 15})], 1).await)
+            }
+            HugeImages => {
+                drop(beside(self.data, &[resize(16384), json!({"op": "invert"}), resize(8)], 1).await)
+            }
         }
     }
 }
@@ -143,8 +184,8 @@ async fn compare(job: Job, disturbed: Options, calm: Options, counts: &Counts) {
 async fn random_faults_lose_and_repeat_nothing_and_memory_stays_flat() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse::<u64>().unwrap());
     let (minutes, seed) = (setting("FEEDMILL_SOAK_MINUTES", 20), setting("FEEDMILL_SOAK_SEED", 0));
-    let (data, redis) = (dataset(SAMPLES), Redis::start().await);
-    let (root, calm) = (data.path(), Cluster::start(data.path(), 1).await);
+    let (data, redis, store) = (dataset(SAMPLES), Redis::start().await, StalledStore::start().await);
+    let (root, calm) = (&store.roots_with(data.path()), Cluster::start(data.path(), 1).await);
     let coordinators = [(); 2].map(|()| redis.coordinator(&own_address().to_string(), root));
     let mut workers = Vec::new();
     for _ in 0..3 {
@@ -152,12 +193,12 @@ async fn random_faults_lose_and_repeat_nothing_and_memory_stays_flat() {
     }
     let addresses = coordinators.each_ref().map(|coordinator| coordinator.address.clone());
     let random = blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof();
-    let mut fleet = Fleet { redis, coordinators, workers, root, random };
+    let mut fleet = Fleet { redis, coordinators, workers, root, data: data.path(), store: &store, random };
 
     let counts = Counts::default();
     let ranks = futures::future::join_all((0..RANKS).map(|rank| {
         let (first, second) = (&addresses[rank as usize % 2], &addresses[1 - rank as usize % 2]);
-        let job = Job { rank, world_size: RANKS, ..job(root, 4) };
+        let job = Job { rank, world_size: RANKS, ..job(data.path(), 4) };
         compare(job, options(format!("{first},{second}")), calm.options(), &counts)
     }));
     let (started, mut suffered, mut memory) = (Instant::now(), BTreeMap::<_, u32>::new(), Vec::new());

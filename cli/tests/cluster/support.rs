@@ -1,6 +1,7 @@
 //! Starts servers, makes small datasets, and records what a loader yields.
 
 mod certificates;
+mod neighbours;
 mod network;
 mod oracle;
 mod redis;
@@ -18,7 +19,7 @@ use feedmill_proto::user_token;
 use tempfile::TempDir;
 use turbojpeg::{Image, PixelFormat, Subsamp};
 
-pub use self::{certificates::*, network::*, oracle::*, redis::*, server::*};
+pub use self::{certificates::*, neighbours::*, network::*, oracle::*, redis::*, server::*};
 
 /// Far longer than anything takes, so that a hang fails its test.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -54,12 +54,13 @@ async fn a_table_must_be_the_one_that_its_job_names() {
     let data = dataset(6);
     let cluster = Cluster::start(data.path(), 0).await;
     let (dataset, table) = table(data.path(), 6);
-    let job = Job { dataset: Some(dataset), ..job(data.path(), 4) };
-    let open = |table| Loader::open(job.clone(), Options { table, ..cluster.options() });
+    let job = Job { dataset: Some(dataset), world_size: 2, ..job(data.path(), 4) };
+    let open =
+        |rank, table| Loader::open(Job { rank, ..job.clone() }, Options { table, ..cluster.options() });
 
-    assert!(matches!(open(None).await, Err(Error::Job(JobError::NoTable))));
-    let error = open(Some([&table[..], &table[..]].concat().into())).await.err().unwrap();
+    assert!(matches!(open(0, None).await, Err(Error::Job(JobError::NoTable))));
+    let error = open(0, Some([&table[..], &table[..]].concat().into())).await.err().unwrap();
     assert!(error.to_string().contains("not the one that the job names"), "{error}");
-    let first = open(Some(table)).await.unwrap();
-    assert_eq!(open(None).await.unwrap().info(), first.info(), "a second rank need not send it");
+    let first = open(0, Some(table)).await.unwrap();
+    assert_eq!(open(1, None).await.unwrap().info(), first.info(), "a second rank need not send it");
 }

@@ -1,14 +1,14 @@
 //! One job's batches between credit and delivery.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use feedmill_pipeline::Needs;
-use feedmill_proto::v1::{RankStatus, Unplaced};
+use feedmill_proto::v1::{FetchFailed, RankStatus, Unplaced};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Decision, Fleet, Worker};
@@ -25,6 +25,8 @@ const FIRST_BATCH: Duration = Duration::from_secs(8);
 /// How long a job stays away from a worker that failed it. The pause doubles while the failures go on.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long a job that the remaining workers refuse waits for one that has left to come back.
+const RESTART: Duration = Duration::from_secs(30);
 
 /// Ranks that get the same batches share them while they are no further apart than this. It allows for the age
 /// of another coordinator's report.
@@ -48,6 +50,9 @@ pub(super) struct Job {
     /// Oldest first, and never empty.
     leases: BTreeMap<u64, Vec<Lease>>,
     pauses: HashMap<Arc<str>, Pause>,
+    /// The workers that have said that they cannot prepare a batch.
+    refusers: HashMap<u64, HashSet<Arc<str>>>,
+    last_loss: Option<Instant>,
     slowest_recent: Option<Duration>,
     told_unplaced: Option<Unplaced>,
     decisions: UnboundedSender<Decision>,
@@ -82,6 +87,8 @@ impl Job {
             due: BTreeSet::new(),
             leases: BTreeMap::new(),
             pauses: HashMap::new(),
+            refusers: HashMap::new(),
+            last_loss: None,
             slowest_recent: None,
             told_unplaced: None,
             decisions,
@@ -92,6 +99,10 @@ impl Job {
     pub fn place(&self) -> (u64, u64) {
         let open = self.due.first().into_iter().chain(self.leases.keys().next());
         (self.rank.stream, self.index_in_stream(open.copied().min().unwrap_or(self.coming.start)))
+    }
+
+    pub fn loader(&self) -> u64 {
+        self.rank.loader
     }
 
     pub fn status(&self) -> RankStatus {
@@ -117,8 +128,9 @@ impl Job {
     pub fn fetched(&mut self, batch: u64, fleet: &mut Fleet, now: Instant) -> u64 {
         let is_open = self.due.remove(&batch) || self.leases.contains_key(&batch);
         let leases = self.leases.remove(&batch).unwrap_or_default();
+        self.refusers.remove(&batch);
         if let [only] = leases.as_slice() {
-            self.forgive(&only.worker);
+            self.pauses.remove(&only.worker);
         }
         if let Some(newest) = leases.last() {
             let fading = self.slowest_recent.unwrap_or_default().mul_f64(0.95);
@@ -130,7 +142,12 @@ impl Job {
         samples
     }
 
-    pub fn failed(&mut self, batch: u64, worker: &str, fleet: &mut Fleet, now: Instant) {
+    pub fn failed(
+        &mut self,
+        FetchFailed { batch, worker, refusal }: FetchFailed,
+        fleet: &mut Fleet,
+        now: Instant,
+    ) {
         let Some(leases) = self.leases.get_mut(&batch) else { return };
         let Some(index) = leases.iter().position(|lease| *lease.worker == *worker) else { return };
         let Lease { worker, .. } = leases.remove(index);
@@ -139,6 +156,17 @@ impl Job {
             self.due.insert(batch);
         }
         self.release(&worker, fleet);
+        if !refusal.is_empty() {
+            self.refusers.entry(batch).or_default().insert(worker.clone());
+            if !self.pauses.contains_key(&worker) {
+                tracing::warn!(
+                    worker = &*worker,
+                    dataset = self.rank.dataset,
+                    refusal,
+                    "a worker cannot serve a job"
+                );
+            }
+        }
 
         // Batches that fail together lengthen the pause once.
         let length = match self.pauses.get(&worker) {
@@ -149,12 +177,15 @@ impl Job {
         self.pauses.insert(worker, Pause { length, until: now + length });
     }
 
-    pub fn forgive(&mut self, worker: &str) {
+    /// A worker that joins may have been put right.
+    pub fn welcome(&mut self, worker: &str) {
         self.pauses.remove(worker);
+        self.refusers.values_mut().for_each(|refusers| _ = refusers.remove(worker));
     }
 
     /// Takes back the leases of workers that have left, and gives the number of batches that are due again.
-    pub fn recall_lost(&mut self, fleet: &Fleet) -> u64 {
+    pub fn recall_lost(&mut self, fleet: &Fleet, now: Instant) -> u64 {
+        self.last_loss = Some(now);
         let before = self.due.len();
         self.leases.retain(|&batch, leases| {
             leases.retain(|lease| fleet.workers.contains_key(&lease.worker));
@@ -229,12 +260,23 @@ impl Job {
         let index = self.index_in_stream(batch);
         let followers = self.followers(index);
         let shared = followers.map(|_| self.rank.stream.wrapping_add(index));
-        let Some(worker) = fleet.choose(self.batch_size, shared, is_usable) else { return false };
+        let has_refused = |address: &str| self.refusers.get(&batch).is_some_and(|all| all.contains(address));
+        let untried = |address: &str, worker: &Worker| !has_refused(address) && is_usable(address, worker);
+        let chosen = fleet.choose(self.batch_size, shared, untried);
+        let Some(worker) = chosen.or_else(|| fleet.choose(self.batch_size, shared, is_usable)) else {
+            return false;
+        };
+        let has_alternatives = self.last_loss.is_some_and(|loss| now - loss < RESTART)
+            || fleet.workers.iter().any(|(address, other)| {
+                *address != worker
+                    && !has_refused(address)
+                    && self.needs.are_met_by(other.heartbeat.abilities.as_ref())
+            });
 
         fleet.workers.entry(worker.clone()).and_modify(|worker| worker.assigned += self.batch_size);
         self.leases.entry(batch).or_default().push(Lease { worker: worker.clone(), since: now });
         self.told_unplaced = None;
-        let _ = self.decisions.send(Decision::Assign { batch, worker, followers });
+        let _ = self.decisions.send(Decision::Assign { batch, worker, followers, has_alternatives });
         true
     }
 

@@ -15,7 +15,7 @@ mod job;
 mod tests;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
     sync::Arc,
     time::{Duration, Instant},
@@ -24,7 +24,7 @@ use std::{
 use feedmill_pipeline::Needs;
 use feedmill_proto::{
     transport::HEARTBEAT_INTERVAL,
-    v1::{CoordinatorStatus, Heartbeat, Progress, RankStatus, Unplaced, WorkerStatus},
+    v1::{CoordinatorStatus, FetchFailed, Heartbeat, Progress, RankStatus, Unplaced, WorkerStatus},
 };
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -37,7 +37,7 @@ use self::{
 const SILENCE: Duration = HEARTBEAT_INTERVAL.saturating_mul(3);
 
 /// Names a job, or one registration of a worker.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct CallId(pub u64);
 
 pub(crate) enum Event {
@@ -62,8 +62,7 @@ pub(crate) enum Event {
     },
     Failed {
         job: CallId,
-        batch: u64,
-        worker: String,
+        failure: FetchFailed,
     },
     Progress {
         job: CallId,
@@ -76,7 +75,7 @@ pub(crate) enum Event {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
-    Assign { batch: u64, worker: Arc<str>, followers: Option<u32> },
+    Assign { batch: u64, worker: Arc<str>, followers: Option<u32>, has_alternatives: bool },
     Unplaced(Unplaced),
 }
 
@@ -96,7 +95,8 @@ pub(crate) struct Totals {
 #[derive(Default)]
 pub(crate) struct State {
     fleet: Fleet,
-    jobs: HashMap<CallId, Job>,
+    /// Oldest first.
+    jobs: BTreeMap<CallId, Job>,
     /// By id, with the time of their latest report.
     peers: HashMap<Arc<str>, (CoordinatorStatus, Instant)>,
     totals: Totals,
@@ -127,9 +127,9 @@ impl State {
             Event::Fetched { job, batch } => self.change(job, now, |job, fleet, totals| {
                 totals.delivered_samples += job.fetched(batch, fleet, now);
             }),
-            Event::Failed { job, batch, worker } => self.change(job, now, |job, fleet, totals| {
+            Event::Failed { job, failure } => self.change(job, now, |job, fleet, totals| {
                 totals.failed += 1;
-                job.failed(batch, &worker, fleet, now);
+                job.failed(failure, fleet, now);
             }),
             Event::Progress { job, progress: Progress { seconds, waited_seconds } } => {
                 if seconds.is_normal() && seconds > 0.0 && waited_seconds >= 0.0 {
@@ -199,21 +199,25 @@ impl State {
 
     /// Tells the jobs of the chosen streams where all ranks that get the same batches are.
     fn find_twins(&mut self, is_chosen: impl Fn(u64) -> bool) {
+        // A loader that opens its job again has two calls for a while, and must not wait for itself.
+        let remote = self.peers().flat_map(|peer| &peer.ranks);
+        let remote = remote.map(|rank| (rank.loader, (None, (rank.stream, rank.next_batch))));
+        let local = self.jobs.iter().map(|(&call, job)| (job.loader(), (Some(call), job.place())));
+        let latest: HashMap<_, _> =
+            remote.chain(local).filter(|&(_, (_, (stream, _)))| is_chosen(stream)).collect();
         let mut streams = HashMap::<u64, Vec<u64>>::new();
-        let remote = self.peers().flat_map(|peer| &peer.ranks).map(|rank| (rank.stream, rank.next_batch));
-        for (stream, next_batch) in self.jobs.values().map(Job::place).chain(remote) {
-            if is_chosen(stream) {
-                streams.entry(stream).or_default().push(next_batch);
-            }
+        for &(_, (stream, next_batch)) in latest.values() {
+            streams.entry(stream).or_default().push(next_batch);
         }
         let sorted = streams.into_iter().map(|(stream, mut places)| {
             places.sort_unstable();
             (stream, Arc::from(places))
         });
         let streams: HashMap<u64, Arc<[u64]>> = sorted.collect();
-        for job in self.jobs.values_mut() {
+        for (&call, job) in &mut self.jobs {
             if let Some(places) = streams.get(&job.place().0) {
-                job.know_twins(places.clone());
+                let is_latest = latest.get(&job.loader()).is_some_and(|&(latest, _)| latest == Some(call));
+                job.know_twins(if is_latest { places.clone() } else { Arc::default() });
             }
         }
     }
@@ -228,7 +232,7 @@ impl State {
     fn hear(&mut self, source: Source, heartbeat: Heartbeat, now: Instant) {
         // Batches that wait are placed at the next tick, so that the first of many to join does not get them all.
         if let Some(joined) = self.fleet.hear(source, heartbeat, now) {
-            self.jobs.values_mut().for_each(|job| job.forgive(&joined));
+            self.jobs.values_mut().for_each(|job| job.welcome(&joined));
         }
     }
 
@@ -249,7 +253,7 @@ impl State {
     fn remove_workers(&mut self, reason: &str, now: Instant, is_gone: impl Fn(&Worker) -> bool) {
         if self.fleet.remove(reason, is_gone) {
             for job in self.jobs.values_mut() {
-                self.totals.recalled += job.recall_lost(&self.fleet);
+                self.totals.recalled += job.recall_lost(&self.fleet, now);
                 job.place_due(&mut self.fleet, now);
             }
         }

@@ -72,6 +72,11 @@ impl Scene {
         assignments.collect()
     }
 
+    fn fail(&mut self, batch: u64, worker: u64, refusal: &str) {
+        let failure = FetchFailed { batch, worker: worker.to_string(), refusal: refusal.into() };
+        self.apply(Event::Failed { job: JOB, failure });
+    }
+
     fn load(&self) -> u64 {
         self.state.workers().iter().map(|worker| worker.assigned_samples).sum()
     }
@@ -185,7 +190,8 @@ fn a_peers_workers_serve_while_redis_is_away_and_go_when_the_peer_drops_them_or_
 fn a_batch_is_shared_only_with_near_ranks_and_kept_for_those_that_lack_it() {
     let mut scene = Scene::new(1, 0);
     let mut followers = |sequence, places: &[u64], below| {
-        let ranks = places.iter().map(|&next_batch| RankStatus { next_batch, ..rank() }).collect();
+        let twin = |(loader, &next_batch)| RankStatus { loader, next_batch, ..rank() };
+        let ranks = (1..).zip(places).map(twin).collect();
         scene.apply(peer(sequence, &[], ranks));
         scene.pass(0, 0..1);
         scene.apply(Event::Credit { job: JOB, below });
@@ -195,6 +201,34 @@ fn a_batch_is_shared_only_with_near_ranks_and_kept_for_those_that_lack_it() {
     assert_eq!(followers(1, &[1 << 30], 1), None);
     assert_eq!(followers(2, &[5], 2), Some(0));
     assert_eq!(followers(3, &[0, 2, 5], 3), Some(2));
+}
+
+#[test]
+fn a_loader_that_opens_its_job_again_does_not_follow_itself() {
+    let mut scene = Scene::new(1, 0);
+    let (job, (decisions, mut decided)) = (CallId(JOB.0 + 1), mpsc::unbounded_channel());
+    scene.apply(Event::Opened { job, batches: 0..BATCHES, rank: rank(), needs: needs(), decisions });
+    for (job, decided) in [(job, &mut decided), (JOB, &mut scene.decisions)] {
+        scene.state.apply(Event::Credit { job, below: 1 }, scene.now);
+        assert!(matches!(decided.try_recv(), Ok(Decision::Assign { followers: None, .. })));
+    }
+}
+
+#[test]
+fn a_refusal_is_final_only_when_all_workers_have_refused_and_none_has_just_left() {
+    let mut scene = Scene::new(3, 1);
+    let refuse = |scene: &mut Scene, seconds, living| {
+        scene.pass(seconds, living);
+        let mut decisions = std::iter::from_fn(|| scene.decisions.try_recv().ok());
+        let assigned = decisions.find(|decision| matches!(decision, Decision::Assign { .. }));
+        let Some(Decision::Assign { worker, has_alternatives, .. }) = assigned else { panic!("none has it") };
+        scene.fail(0, worker.parse().unwrap(), "no");
+        (worker.parse::<u64>().unwrap(), has_alternatives)
+    };
+    assert_eq!([(); 3].map(|()| refuse(&mut scene, 0, 0..3)), [(0, true), (1, true), (2, false)]);
+    scene.apply(Event::Ended(CallId(2)));
+    assert_eq!([(); 2].map(|()| refuse(&mut scene, 0, 0..2)), [(0, true), (1, true)]);
+    assert_eq!(refuse(&mut scene, 31, 0..2), (0, false));
 }
 
 #[test]
@@ -221,7 +255,7 @@ proptest! {
                         scene.apply(Event::Fetched { job: JOB, batch });
                     }
                     Some((batch, worker)) => {
-                        scene.apply(Event::Failed { job: JOB, batch, worker: worker.to_string() });
+                        scene.fail(batch, worker, "");
                     }
                     None => {}
                 },

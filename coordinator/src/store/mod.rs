@@ -41,7 +41,7 @@ enum Backend {
 #[derive(Default)]
 struct Memory {
     reports: HashMap<String, (Vec<u8>, Instant)>,
-    claims: HashMap<String, (String, Instant)>,
+    values: HashMap<String, (Vec<u8>, Instant)>,
 }
 
 impl Store {
@@ -68,29 +68,19 @@ impl Store {
         }
     }
 
-    /// Gives each key its value unless it has one, renews it, and returns what the keys hold.
-    pub(crate) async fn claim(&self, wishes: &[(String, String)]) -> Result<Vec<String>, StoreError> {
+    /// Gives what `key` holds, and replaces it with `new` if that is `expected`. Empty stands for no value.
+    pub(crate) async fn swap(&self, key: &str, expected: &[u8], new: &[u8]) -> Result<Vec<u8>, StoreError> {
         match &self.backend {
-            _ if wishes.is_empty() => Ok(Vec::new()),
-            Backend::Redis(redis) => redis.claim(wishes, self.lifetime).await,
+            Backend::Redis(redis) => redis.swap(key, expected, new, self.lifetime).await,
             Backend::Memory(memory) => {
-                let (claims, now) = (&mut memory.lock().claims, Instant::now());
-                claims.retain(|_, (_, end)| now < *end);
-                let claim = |(key, value): &(String, String)| {
-                    let (held, end) = claims.entry(key.clone()).or_insert((value.clone(), now));
-                    *end = now + self.lifetime;
-                    held.clone()
-                };
-                Ok(wishes.iter().map(claim).collect())
+                let (values, now) = (&mut memory.lock().values, Instant::now());
+                values.retain(|_, (_, end)| now < *end);
+                let held = values.get(key).map_or_else(Vec::new, |(value, _)| value.clone());
+                if held == expected {
+                    values.insert(key.to_owned(), (new.into(), now + self.lifetime));
+                }
+                Ok(held)
             }
         }
-    }
-
-    pub(crate) async fn release(&self, key: &str) -> Result<(), StoreError> {
-        match &self.backend {
-            Backend::Redis(redis) => redis.release(key).await?,
-            Backend::Memory(memory) => drop(memory.lock().claims.remove(key)),
-        }
-        Ok(())
     }
 }

@@ -13,6 +13,9 @@ use super::StoreError;
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// The set of the coordinators that have a report.
 const COORDINATORS: &str = "feedmill:coordinators";
+const SWAP: &str = "local held = redis.call('GET', KEYS[1]) or '' \
+    if held == ARGV[1] then redis.call('SET', KEYS[1], ARGV[2], 'PX', ARGV[3]) end \
+    return held";
 
 pub struct RedisSettings {
     /// `redis://[USER][:PASSWORD@]HOST[:PORT][/DB]`, or `rediss://` for TLS.
@@ -77,26 +80,17 @@ impl Redis {
         Ok(reports.into_iter().flatten().collect())
     }
 
-    pub async fn claim(
+    pub async fn swap(
         &self,
-        wishes: &[(String, String)],
+        key: &str,
+        expected: &[u8],
+        new: &[u8],
         lifetime: Duration,
-    ) -> Result<Vec<String>, StoreError> {
-        let mut commands = redis::pipe();
-        for (key, value) in wishes {
-            let key = claim_key(key);
-            commands
-                .set_nx(&key, value)
-                .ignore()
-                .pexpire(&key, lifetime.as_millis() as i64)
-                .ignore()
-                .get(&key);
-        }
-        self.run(commands.atomic()).await
-    }
-
-    pub async fn release(&self, key: &str) -> Result<(), StoreError> {
-        self.run(redis::pipe().del(claim_key(key))).await
+    ) -> Result<Vec<u8>, StoreError> {
+        let mut command = redis::pipe();
+        command.cmd("EVAL").arg(SWAP).arg(1).arg(format!("feedmill:ranks:{key}"));
+        command.arg(expected).arg(new).arg(lifetime.as_millis() as u64);
+        self.run(&command).await.map(|(held,)| held)
     }
 
     async fn run<T: FromRedisValue>(&self, commands: &Pipeline) -> Result<T, StoreError> {
@@ -119,8 +113,4 @@ impl Redis {
         *self.connection.lock() = None;
         Err(StoreError(format!("cannot use Redis at {}: {cause}", self.client.get_connection_info().addr())))
     }
-}
-
-fn claim_key(key: &str) -> String {
-    format!("feedmill:listing:{key}")
 }

@@ -18,31 +18,28 @@ impl Drop for Server {
 
 async fn suite(store: Store) {
     let store = Store { lifetime: Duration::from_secs(600), ..store };
-    let claim = async |store: &Store, key: &str, value: &str| {
-        store.claim(&[(key.into(), value.into())]).await.unwrap().remove(0)
-    };
+    let swap = async |store: &Store, key, expected, new| store.swap(key, expected, new).await.unwrap();
     assert!(store.exchange("a", vec![1]).await.unwrap().is_empty());
     assert_eq!(store.exchange("b", vec![2]).await.unwrap(), [[1]]);
     assert_eq!(store.exchange("a", vec![3]).await.unwrap(), [[2]]);
     assert_eq!(store.exchange("b", vec![4]).await.unwrap(), [[3]]);
 
-    assert_eq!(claim(&store, "x", "first").await, "first");
-    let both = [("x".into(), "second".into()), ("y".into(), "third".into())];
-    assert_eq!(store.claim(&both).await.unwrap(), ["first", "third"]);
-    store.release("x").await.unwrap();
-    assert_eq!(claim(&store, "x", "second").await, "second");
+    assert_eq!(swap(&store, "x", &[], &[0, 255]).await, b"");
+    assert_eq!(swap(&store, "x", &[], &[1]).await, [0, 255]);
+    assert_eq!(swap(&store, "y", &[], &[2]).await, b"");
+    assert_eq!(swap(&store, "x", &[0, 255], &[3]).await, [0, 255]);
 
     let brief = Store { lifetime: Duration::from_millis(20), ..store.clone() };
     brief.exchange("b", vec![5]).await.unwrap();
-    claim(&brief, "x", "second").await;
+    assert_eq!(swap(&brief, "x", &[3], &[3]).await, [3]);
     store.exchange("a", vec![6]).await.unwrap();
     tokio::time::sleep(2 * brief.lifetime).await;
     assert!(store.exchange("a", vec![7]).await.unwrap().is_empty());
-    assert_eq!(claim(&store, "x", "fourth").await, "fourth");
+    assert_eq!(swap(&store, "x", &[], &[4]).await, b"");
 }
 
 #[tokio::test]
-async fn memory_shares_reports_and_claims_until_they_expire() {
+async fn memory_shares_reports_and_values_until_they_expire() {
     suite(Store::in_memory()).await;
 }
 
@@ -65,7 +62,7 @@ async fn redis_with_a_password_and_tls_does_the_same_and_names_no_secret_when_ei
     };
     let store = redis("p@ss/word", &ours.cert);
     let started = async {
-        while store.release("none").await.is_err() {
+        while store.swap("none", b"", b"").await.is_err() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
@@ -73,7 +70,7 @@ async fn redis_with_a_password_and_tls_does_the_same_and_names_no_secret_when_ei
     suite(store).await;
 
     for (password, authority) in [("guessed", &ours.cert), ("p@ss/word", &other.cert)] {
-        let error = redis(password, authority).release("x").await.unwrap_err().to_string();
+        let error = redis(password, authority).swap("x", b"", b"").await.unwrap_err().to_string();
         assert!(error.contains(&address.to_string()) && !error.contains(password), "{error}");
     }
 }

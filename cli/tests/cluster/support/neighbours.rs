@@ -1,0 +1,93 @@
+//! Jobs that would harm the others on their workers, each in a process of its own.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Child, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{feedmill, file, succeed};
+use crate::dataset_support::server::{Fault, Server as Web};
+
+/// Killed when dropped.
+pub struct Neighbour {
+    ranks: Vec<Child>,
+    _folder: TempDir,
+}
+
+impl Neighbour {
+    /// Runs `steps` after a decode, in batches of 4, without end.
+    pub fn start(coordinators: impl ToString, data: &Path, steps: &[Value], ranks: u32) -> Self {
+        let _folder = tempfile::tempdir().unwrap();
+        let (pipeline, steps) =
+            (_folder.path().join("pipeline.json"), [&[json!({"op": "decode"})], steps].concat());
+        fs::write(&pipeline, json!({"version": 1, "steps": steps, "outputs": [{}]}).to_string()).unwrap();
+        let start = |rank| {
+            let mut command = feedmill();
+            command
+                .arg("run")
+                .arg(&pipeline)
+                .arg("--data")
+                .arg(data)
+                .args(["--batch-size=4", "--epochs=1000000"]);
+            command.args([format!("--rank={rank}"), format!("--world-size={ranks}")]);
+            command.args(["--coordinator", &coordinators.to_string()]);
+            command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+        };
+        Self { ranks: (0..ranks).map(start).collect(), _folder }
+    }
+
+    /// As Ctrl-Z does.
+    pub fn stop(&self) {
+        self.ranks.iter().for_each(|rank| kill_process(Pid::from_child(rank), Signal::STOP).unwrap());
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.ranks.iter_mut().all(|rank| rank.try_wait().unwrap().is_none())
+    }
+}
+
+impl Drop for Neighbour {
+    fn drop(&mut self) {
+        self.ranks.iter_mut().for_each(|rank| drop(rank.kill().and_then(|()| rank.wait())));
+    }
+}
+
+pub fn resize(side: u32) -> Value {
+    json!({"op": "resize", "size": [side, side]})
+}
+
+/// A dataset on a web server that answers no request until its faults are cleared.
+pub struct StalledStore {
+    pub web: Web,
+    pub manifest: PathBuf,
+    folder: TempDir,
+}
+
+impl StalledStore {
+    /// Blocks, so the test's runtime needs a thread for the server.
+    pub async fn start() -> Self {
+        const FILES: u64 = 16;
+        let folder = super::dataset(FILES);
+        let line = |id| format!("{} 0\n", file(Path::new(""), id, FILES).display());
+        fs::write(folder.path().join("list.txt"), String::from_iter((0..FILES).map(line))).unwrap();
+        let (web, manifest) = (Web::start(folder.path()).await, folder.path().join("manifest"));
+        succeed(feedmill().args(["index", &format!("{}/list.txt", web.url), "-o"]).arg(&manifest));
+        let store = Self { web, manifest, folder };
+        store.stall();
+        store
+    }
+
+    pub fn stall(&self) {
+        self.web.inject(vec![Fault::Stall; 1 << 16]);
+    }
+
+    /// The data roots for servers that read `other` too.
+    pub fn roots_with(&self, other: &Path) -> PathBuf {
+        format!("{},{},{}", other.display(), self.folder.path().display(), self.web.url).into()
+    }
+}
