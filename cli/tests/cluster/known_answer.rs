@@ -2,7 +2,9 @@
 
 use std::{fs, process::Stdio};
 
-use crate::support::*;
+use feedmill_proto::v1::worker_client::WorkerClient;
+
+use crate::{access::order, support::*};
 
 #[tokio::test]
 async fn a_worker_whose_device_fails_the_test_never_joins_and_an_embedded_one_gives_no_batch() {
@@ -23,4 +25,19 @@ async fn a_worker_whose_device_fails_the_test_never_joins_and_an_embedded_one_gi
         assert!(stderr(&output).contains("fails the known-answer test"), "{}", stderr(&output));
     }
     assert!(!cluster.coordinator.log().contains("a worker joined"));
+}
+
+#[tokio::test]
+async fn a_device_that_replaces_a_lost_one_is_tested_before_any_order() {
+    let data = dataset(1);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let worker = &cluster.workers[0];
+    worker.lose_device();
+    let mut client = WorkerClient::new(worker.address.connect(&security()));
+    let answer =
+        async { client.prepare(order(&file(data.path(), 0, 1))).await?.into_inner().message().await };
+    answer.await.unwrap_err();
+    until("it has a new device", async || worker.log().contains("the device is open again")).await;
+    // The count starts anew with each device.
+    assert!(worker.metric("feedmill_worker_submissions_total") > 0.0);
 }
