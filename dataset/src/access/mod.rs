@@ -3,6 +3,7 @@
 //! A path is checked by the same system calls that open it, so swapping in a symlink wins no race.
 //! A refusal is the same whether or not the path exists.
 
+pub(crate) mod key;
 mod root;
 mod url;
 

@@ -6,6 +6,7 @@
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 
+use super::key;
 use crate::{Error, Result, error::show};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,7 +22,7 @@ pub(crate) struct Url {
     pub provider: Provider,
     /// The scheme with the bucket, or with the host and port, in one spelling.
     pub origin: String,
-    /// It has no empty, `.` or `..` segment.
+    /// The [stand-in](key) for the key without its last slash. The key has no `.` or `..` segment.
     pub key: Path,
 }
 
@@ -49,9 +50,15 @@ pub(crate) fn unescape(location: &str) -> Result<Vec<u8>> {
 impl Url {
     pub fn parse(location: &[u8]) -> Result<Self> {
         let bad = |cause| Error::BadUrl { place: show(location), cause };
-        let text = str::from_utf8(location).map_err(|_| bad("it is not UTF-8"))?;
-        let (scheme, rest) = text.split_once("://").ok_or_else(|| bad("it has no scheme"))?;
-        let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+        let mut parts = location.splitn(4, |&byte| byte == b'/');
+        let (Some([scheme @ .., b':']), Some(b""), Some(host)) = (parts.next(), parts.next(), parts.next())
+        else {
+            return Err(bad("it has no scheme"));
+        };
+        let (Ok(scheme), Ok(host)) = (str::from_utf8(scheme), str::from_utf8(host)) else {
+            return Err(bad("its host is not UTF-8"));
+        };
+        let key = parts.next().unwrap_or_default();
         let (provider, origin) = match scheme.to_ascii_lowercase().as_str() {
             _ if host.is_empty() => {
                 return Err(bad("it names no bucket or host; write a local file as a plain path"));
@@ -62,7 +69,7 @@ impl Url {
             "abfs" | "abfss" => (Provider::Azure, format!("abfss://{host}")),
             "http" | "https" => match host.rsplit_once('@') {
                 Some((_, host)) => {
-                    let place = format!("{scheme}://{host}/{key}");
+                    let place = format!("{scheme}://{host}/{}", show(key));
                     return Err(Error::BadUrl {
                         place,
                         cause: "it holds a user name or password; leave that out",
@@ -76,9 +83,23 @@ impl Url {
             },
             _ => return Err(bad("its scheme is unknown; use s3, gs, az, abfss, http or https")),
         };
-        let key = Path::parse(key)
-            .map_err(|_| bad("its path has an empty, `.` or `..` part or a control character"))?;
+        if !key::can_be_requested(key) {
+            return Err(bad("its path has a `.` or `..` part or a zero byte; write it without"));
+        }
+        // Joining `s3://bucket/` and a name with a slash makes one too many.
+        let key = key.strip_prefix(b"/").unwrap_or(key);
+        let key = match key {
+            [] => Path::default(),
+            [key @ .., b'/'] | key => Path::parse(key::stand_in(key)).expect("a stand-in is a valid path"),
+        };
         Ok(Self { provider, origin, key })
+    }
+
+    /// The URL of a path in the same store, as [`Url::parse`] reads it.
+    pub fn location_of(&self, path: &Path) -> Vec<u8> {
+        let key = key::real(path.as_ref());
+        let slashes = if key.starts_with(b"/") { "//" } else { "/" };
+        [self.origin.as_bytes(), slashes.as_bytes(), &key].concat()
     }
 
     /// Where a redirect leads, without its query.

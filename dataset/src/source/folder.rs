@@ -7,10 +7,11 @@ use super::{classes, names};
 use crate::{
     Dataset, Error, Manifest, Result,
     error::show,
-    manifest::{Entry, Header, Rows},
+    is_url,
+    manifest::{Entry, Header, Rows, locate},
 };
 
-/// The files directly in one folder.
+/// The files directly in one folder. One whose key has a doubled slash has its whole URL in place of a name.
 pub(super) struct Folder {
     /// Relative to the dataset, without a slash at either end.
     pub path: Vec<u8>,
@@ -110,7 +111,7 @@ fn shards(base: &[u8], folders: &[Folder], dataset: &Dataset) -> Result<Vec<Vec<
     } else if paths.iter().filter_map(|path| names::split_of(path)).collect::<BTreeSet<_>>().len() > 1 {
         mixed("shards of several splits")
     } else {
-        Ok(paths.iter().map(|path| [base, path].concat()).collect())
+        Ok(paths.iter().map(|path| locate(base, path)).collect())
     }
 }
 
@@ -122,8 +123,10 @@ pub(super) fn join(folder: &[u8], name: &[u8]) -> Vec<u8> {
 
 fn join_into(path: &mut Vec<u8>, folder: &[u8], name: &[u8]) {
     path.clear();
-    path.extend_from_slice(folder);
-    path.extend((!folder.is_empty()).then_some(b'/'));
+    if !folder.is_empty() && !is_url(name) {
+        path.extend_from_slice(folder);
+        path.push(b'/');
+    }
     path.extend_from_slice(name);
 }
 

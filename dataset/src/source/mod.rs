@@ -27,7 +27,7 @@ use crate::{
     access::{file_type, unescape},
     error::show,
     is_url,
-    manifest::{Entry, MAGIC},
+    manifest::{Entry, MAGIC, locate},
     progress::Tally,
     storage::Object,
     tasks::{blocking, in_parallel},
@@ -169,7 +169,11 @@ impl Indexing {
     where
         F: Future<Output = Result<Table>> + Send,
     {
-        let base = names::shared_folder(&files);
+        let mut base = names::shared_folder(&files);
+        // What follows a doubled slash would not be taken as relative.
+        if files.iter().any(|file| locate(&base, &file[base.len()..]) != *file) {
+            base.clear();
+        }
         let length = base.len();
         let tables = stream::iter(files).map(|file| {
             let job = self.clone();

@@ -44,8 +44,10 @@ pub(super) async fn expand(job: &Indexing, location: Vec<u8>) -> Result<Vec<Vec<
 
 async fn list_names(job: &Indexing, folder: Vec<u8>) -> Result<Vec<Vec<u8>>> {
     if is_url(&folder) {
-        let objects = job.access.remote(&folder)?.children().await?.objects;
-        return Ok(objects.iter().filter_map(|object| Some(object.location.filename()?.into())).collect());
+        let remote = job.access.remote(&folder)?;
+        let objects = remote.children().await?.objects;
+        let names = objects.iter().map(|object| remote.relative(&object.location).into_owned());
+        return Ok(names.filter(|name| !name.is_empty()).collect());
     }
     let access = job.access.clone();
     blocking(move || {

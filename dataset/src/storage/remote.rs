@@ -1,6 +1,6 @@
 //! Requests for one remote object or prefix. Each gives all that was asked for, or an error.
 
-use std::{error::Error as _, io, iter, ops::Range, sync::Arc, time::Instant};
+use std::{borrow::Cow, error::Error as _, io, iter, ops::Range, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
@@ -11,11 +11,11 @@ use tokio::io::AsyncWriteExt;
 
 use super::{
     Stamp,
-    stores::{RedirectOutside, Stores},
+    stores::{ExpectedSize, NoCredentials, RedirectOutside, Stores},
 };
 use crate::{
     Error, Result,
-    access::{Provider, Url},
+    access::{Provider, Url, key},
     error::show,
 };
 
@@ -43,19 +43,29 @@ impl Remote {
         &self.url.key
     }
 
+    /// The rest of a listed key below this prefix, as the store spells it.
+    pub fn relative<'a>(&self, listed: &'a Path) -> Cow<'a, [u8]> {
+        let rest = listed.as_ref().strip_prefix(self.key().as_ref()).unwrap_or_default();
+        key::real(rest.trim_start_matches('/'))
+    }
+
+    pub fn location_of(&self, listed: &Path) -> Vec<u8> {
+        self.url.location_of(listed)
+    }
+
     /// A bucket has prefixes that are no object; a web server has only what it answers for.
     pub fn is_bucket(&self) -> bool {
         self.url.provider != Provider::Http
     }
 
     pub async fn head(&self) -> Result<ObjectMeta> {
-        let _turn = self.stores.turn().await;
+        let _turn = self.stores.turn(&self.url).await;
         self.store.head(self.key()).await.map_err(|cause| self.failure(cause))
     }
 
     /// The objects and prefixes directly below this prefix.
     pub async fn children(&self) -> Result<ListResult> {
-        let _turn = self.stores.turn().await;
+        let _turn = self.stores.turn(&self.url).await;
         self.store.list_with_delimiter(Some(self.key())).await.map_err(|cause| self.failure(cause))
     }
 
@@ -65,7 +75,7 @@ impl Remote {
         prefix: &Path,
         mut visit: impl FnMut(ObjectMeta) -> Result<()>,
     ) -> Result<()> {
-        let _turn = self.stores.turn().await;
+        let _turn = self.stores.turn(&self.url).await;
         let mut objects = self.store.list(Some(prefix));
         while let Some(object) = objects.try_next().await.map_err(|cause| self.failure(cause))? {
             visit(object)?;
@@ -75,11 +85,12 @@ impl Remote {
 
     /// A range of an object that must still have `size` bytes, and the version that it came from.
     pub async fn get(&self, range: Range<u64>, size: u64) -> Result<(Bytes, Stamp)> {
-        let _turn = self.stores.turn().await;
+        let _turn = self.stores.turn(&self.url).await;
         let wanted = (range.end - range.start) as usize;
         // Simple web servers know no ranges, and none is valid in an empty object.
-        let options =
+        let mut options =
             GetOptions { range: (range != (0..size)).then(|| range.into()), ..GetOptions::default() };
+        options.extensions.insert(ExpectedSize(wanted as u64));
         let (retry, started) = (self.stores.retry(), Instant::now());
         let mut pause = retry.backoff.init_backoff;
         // The client retries until an answer begins, but resumes a broken one only if it has an ETag.
@@ -128,13 +139,17 @@ impl Remote {
     }
 
     fn place(&self) -> String {
-        format!("{}/{}", self.url.origin, self.key())
+        show(&self.location_of(self.key()))
     }
 
     fn failure(&self, cause: object_store::Error) -> Error {
         use object_store::Error::{NotFound, NotSupported, PermissionDenied, Unauthenticated};
         let place = self.place();
         let root_cause = iter::successors(cause.source(), |&error| error.source()).last();
+        if let Some(lack) = root_cause.and_then(|error| error.downcast_ref::<NoCredentials>()) {
+            let kind = if lack.have_expired { io::ErrorKind::Other } else { io::ErrorKind::PermissionDenied };
+            return Error::Read { place, cause: io::Error::new(kind, lack.to_string()) };
+        }
         let kind = match cause {
             _ if root_cause.is_some_and(|error| error.is::<RedirectOutside>()) => {
                 return Error::RedirectOutside { place };

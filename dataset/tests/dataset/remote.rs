@@ -1,6 +1,6 @@
 use std::{fs, iter, sync::Arc, time::Duration};
 
-use feedmill_dataset::{Access, Error, ErrorKind, Manifest, Reader};
+use feedmill_dataset::{Access, Error, ErrorKind, Manifest, Reader, StoreOptions};
 use tempfile::TempDir;
 use tokio::sync::Barrier;
 
@@ -88,6 +88,26 @@ async fn a_batch_is_fetched_all_at_once() {
     site.server.inject(iter::repeat_n(Fault::Together(Arc::new(Barrier::new(8))), 8));
     read(&site.reader(), samples(&site.manifest)).await.unwrap();
     assert_eq!(site.server.take_requests(), 8, "a request had to be repeated");
+}
+
+#[tokio::test]
+async fn a_stalled_store_leaves_requests_for_another() {
+    let (stalled, healthy) = (Site::start().await, Site::start().await);
+    stalled.server.inject(iter::repeat_n(Fault::Stall, 8));
+    let hour = Duration::from_secs(3600);
+    let options = StoreOptions { settings: [].into(), stall_timeout: hour, retry_timeout: hour, requests: 4 };
+    let access = Access::under([&stalled.server.url, &healthy.server.url]).unwrap();
+    let reader = Reader::new(access.with_store_options(options));
+    let beside = async {
+        while stalled.server.state.lock().requests < 3 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        read(&reader, samples(&healthy.manifest)).await
+    };
+    tokio::select! {
+        _ = read(&reader, samples(&stalled.manifest)) => panic!("it should stall"),
+        images = tokio::time::timeout(Duration::from_secs(60), beside) => assert_eq!(images.unwrap().unwrap().len(), 8),
+    }
 }
 
 #[tokio::test]

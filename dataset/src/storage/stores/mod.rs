@@ -1,45 +1,61 @@
-//! Clients for object stores. They share one pool of connections and one limit on requests in flight.
+//! Clients for object stores. They share a pool of connections, the limits on requests and each cloud's credentials.
+
+mod credentials;
+mod headers;
+mod listing;
+mod region;
+mod transport;
+mod turns;
 
 use std::{
     collections::{BTreeMap, HashMap},
     env, fmt,
     str::FromStr,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use object_store::{
-    BackoffConfig, ClientOptions, ObjectStore, RetryConfig,
-    aws::AmazonS3Builder,
-    azure::MicrosoftAzureBuilder,
-    client::{HttpClient, HttpConnector},
-    gcp::GoogleCloudStorageBuilder,
-    http::HttpBuilder,
+    BackoffConfig, ObjectStore, RetryConfig, aws::AmazonS3Builder, azure::MicrosoftAzureBuilder,
+    gcp::GoogleCloudStorageBuilder, http::HttpBuilder,
 };
 use parking_lot::Mutex;
 use reqwest::redirect::Policy;
 use rustix::process::{Resource, getrlimit};
-use tokio::sync::{Semaphore, SemaphorePermit};
 
+pub(super) use self::{credentials::NoCredentials, headers::ExpectedSize};
+use self::{
+    credentials::{
+        Renewing,
+        aws::{self, Aws},
+        azure::{self, Azure},
+        google::{self, Google},
+    },
+    region::Region,
+    transport::{Signer, Transport},
+    turns::{MOST_PER_ORIGIN, Turn, Turns},
+};
 use crate::{
     access::{Provider, Url},
     limits,
 };
 
-/// Each file is a request, so a store 50 ms away gives 40,000 a second at most. More cost memory and gain nothing nearer.
-const MOST_REQUESTS: u64 = 2048;
+const MOST_REQUESTS: u64 = 4 * MOST_PER_ORIGIN as u64;
+/// S3 allows 2 KiB of metadata, each piece in a header of its own.
+const MOST_HEADERS: usize = 512;
 const SETTING_PREFIXES: [&str; 4] = ["AWS_", "GOOGLE_", "AZURE_", "IDENTITY_"];
 
 /// How to reach object stores.
 #[derive(Clone)]
 pub struct StoreOptions {
-    /// Credentials and endpoints, named as their environment variables are, such as `AWS_ENDPOINT_URL`.
+    /// Keys and endpoints, named as their environment variables are, such as `AWS_ENDPOINT_URL`. Without keys,
+    /// a cloud's own library looks for credentials, in the process's environment.
     pub settings: BTreeMap<String, String>,
     /// How long a connection may stay silent before its request is tried again.
     pub stall_timeout: Duration,
     /// How long a failing request is tried again.
     pub retry_timeout: Duration,
-    /// The most requests in flight. Each has a connection of its own.
+    /// The most requests in flight, of which one bucket or host gets three quarters at most. Each has a connection of its own.
     pub requests: usize,
 }
 
@@ -55,7 +71,7 @@ impl Default for StoreOptions {
                 .collect(),
             stall_timeout: Duration::from_secs(20),
             retry_timeout: Duration::from_secs(120),
-            requests: (open_files / 2).min(MOST_REQUESTS) as usize,
+            requests: (open_files / 3 * 2).min(MOST_REQUESTS) as usize,
         }
     }
 }
@@ -74,25 +90,28 @@ pub(crate) struct Stores {
     pub options: StoreOptions,
     /// `None` allows every URL.
     pub roots: Option<Arc<[Url]>>,
-    requests: Semaphore,
-    connector: Mutex<Option<SharedClient>>,
-    /// Kept because they hold credentials that take a request to get.
+    turns: Turns,
+    client: Mutex<Option<reqwest::Client>>,
+    aws: OnceLock<Arc<Renewing<Aws>>>,
+    google: OnceLock<Arc<Renewing<Google>>>,
+    azure: OnceLock<Arc<Renewing<Azure>>>,
+    /// Kept because a bucket's region takes a request to find.
     buckets: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
-}
-
-#[derive(Debug, Clone)]
-struct SharedClient(HttpClient);
-
-impl HttpConnector for SharedClient {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(self.0.clone())
-    }
 }
 
 impl Stores {
     pub fn new(options: StoreOptions, roots: Option<Arc<[Url]>>) -> Self {
-        let requests = Semaphore::new(options.requests.clamp(1, Semaphore::MAX_PERMITS));
-        Self { options, roots, requests, connector: Mutex::default(), buckets: Mutex::default() }
+        let turns = Turns::new(options.requests);
+        Self {
+            options,
+            roots,
+            turns,
+            client: Mutex::default(),
+            aws: OnceLock::new(),
+            google: OnceLock::new(),
+            azure: OnceLock::new(),
+            buckets: Mutex::default(),
+        }
     }
 
     pub fn allows(&self, url: &Url) -> bool {
@@ -100,8 +119,8 @@ impl Stores {
     }
 
     /// Waits for a turn to make a request.
-    pub(super) async fn turn(&self) -> SemaphorePermit<'_> {
-        self.requests.acquire().await.expect("the semaphore is never closed")
+    pub(super) async fn turn(&self, url: &Url) -> Turn<'_> {
+        self.turns.take(&url.origin).await
     }
 
     pub(super) fn retry(&self) -> RetryConfig {
@@ -117,6 +136,8 @@ impl Stores {
         if let Some(store) = self.buckets.lock().get(&url.origin) {
             return Ok(store.clone());
         }
+        let client = self.client()?;
+        let transport = Transport::new(client.clone(), url.provider);
         // The builders have the same methods but no trait in common.
         macro_rules! build {
             ($builder:expr) => {
@@ -124,7 +145,7 @@ impl Stores {
                     $builder
                         .with_url(&url.origin)
                         .with_retry(self.retry())
-                        .with_http_connector(self.connector()?)
+                        .with_http_connector(transport.clone())
                         .build()?,
                 )
             };
@@ -132,10 +153,36 @@ impl Stores {
         let store: Arc<dyn ObjectStore> = match url.provider {
             // A list may name a million hosts, and this holds nothing worth keeping.
             Provider::Http => return Ok(build!(HttpBuilder::new())),
-            Provider::S3 => build!(self.configure(&["AWS_"], AmazonS3Builder::with_config)),
-            Provider::Gcs => build!(self.configure(&["GOOGLE_"], GoogleCloudStorageBuilder::with_config)),
+            Provider::S3 => {
+                let aws = Aws { client };
+                let (mut builder, region) =
+                    aws.add_profile(self.configure(&["AWS_"], AmazonS3Builder::with_config));
+                if !aws::has_keys(&builder) {
+                    builder = builder.with_credentials(self.aws.get_or_init(|| Renewing::new(aws)).clone());
+                }
+                let store = build!(builder);
+                let region = Region::new(region, url.origin.trim_start_matches("s3://"));
+                transport.sign_with(Signer::S3(store.credentials().clone(), region));
+                store
+            }
+            Provider::Gcs => {
+                let mut builder = self.configure(&["GOOGLE_"], GoogleCloudStorageBuilder::with_config);
+                if !google::has_keys(&builder) {
+                    let credentials = self.google.get_or_init(|| Renewing::new(Google::default()));
+                    builder = builder.with_credentials(credentials.clone());
+                }
+                build!(builder)
+            }
             Provider::Azure => {
-                build!(self.configure(&["AZURE_", "IDENTITY_"], MicrosoftAzureBuilder::with_config))
+                let mut builder =
+                    self.configure(&["AZURE_", "IDENTITY_"], MicrosoftAzureBuilder::with_config);
+                if !azure::has_keys(&builder) {
+                    let credentials = self.azure.get_or_init(|| Renewing::new(Azure::new(builder.clone())));
+                    builder = builder.with_credentials(credentials.clone());
+                }
+                let store = build!(builder);
+                transport.sign_with(Signer::Azure(store.credentials().clone()));
+                store
             }
         };
         Ok(self.buckets.lock().entry(url.origin.clone()).or_insert(store).clone())
@@ -146,20 +193,19 @@ impl Stores {
         prefixes: &[&str],
         set: fn(Builder, Key, String) -> Builder,
     ) -> Builder {
-        let own = self
-            .options
-            .settings
-            .iter()
-            .filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)));
+        // Compose files and charts pass on a variable that is not set as an empty one.
+        let own = self.options.settings.iter().filter(|(name, value)| {
+            !value.is_empty() && prefixes.iter().any(|prefix| name.starts_with(prefix))
+        });
         own.filter_map(|(name, value)| Some((name.to_ascii_lowercase().parse().ok()?, value.clone())))
             .fold(Builder::default(), |builder, (key, value)| set(builder, key, value))
     }
 
     /// Our own client, because `object_store`'s follows any redirect.
-    fn connector(&self) -> object_store::Result<SharedClient> {
-        let mut connector = self.connector.lock();
-        if let Some(connector) = &*connector {
-            return Ok(connector.clone());
+    fn client(&self) -> object_store::Result<reqwest::Client> {
+        let mut kept = self.client.lock();
+        if let Some(client) = &*kept {
+            return Ok(client.clone());
         }
         // It fails only if the process has chosen a provider already, which then serves.
         #[allow(
@@ -185,11 +231,15 @@ impl Stores {
             .redirect(redirects)
             // One HTTP/2 connection would carry every request, at a fraction of the rate.
             .http1_only()
+            .http1_ignore_invalid_headers_in_responses(true)
+            .http1_allow_obsolete_multiline_headers_in_responses(true)
+            .http1_allow_spaces_after_header_name_in_responses(true)
+            .http1_max_headers(MOST_HEADERS)
             .connect_timeout(self.options.stall_timeout)
             .read_timeout(self.options.stall_timeout)
             .build()
             .map_err(|cause| object_store::Error::Generic { store: "HTTP", source: cause.into() })?;
-        Ok(connector.insert(SharedClient(HttpClient::new(client))).clone())
+        Ok(kept.insert(client).clone())
     }
 }
 
