@@ -183,6 +183,19 @@ fn shaders_and_libjpeg_turbo_agree_however_a_scan_or_a_restart_interval_ends() {
 }
 
 #[test]
+fn a_truncated_jpeg_is_called_so_even_if_its_size_does_not_suit_the_pipeline() {
+    let file = jpeg(Size { width: 16, height: 400 }, 80, Subsamp::Sub2x2);
+    let enlarge = plan(json!([{"op": "decode"}, {"op": "resize", "shorter": 16000}]));
+    for engine in [&SHADERS, &LIBRARIES] {
+        let results = run(engine, &enlarge, &[file.slice(..file.len() / 2), file.clone()]);
+        assert!(matches!(
+            results[..],
+            [Err(DecodeError::Truncated), Err(DecodeError::EnlargedTooFar { .. })]
+        ));
+    }
+}
+
+#[test]
 fn a_file_that_is_no_image_is_described_and_never_quoted() {
     for (file, description) in [
         (&b"secret = 1\n"[..], "text"),
