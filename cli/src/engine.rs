@@ -39,7 +39,7 @@ pub(crate) struct EngineArgs {
     #[arg(long, env = "FEEDMILL_BATCH_CACHE", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(DEFAULT_BATCH_CACHE))]
     batch_cache: ByteSize,
-    /// Host memory for Parquet's decoded row groups. Each dataset that is being shuffled needs 512 MiB
+    /// Host memory for Parquet's decoded row groups. Those that do not fit go to TMPDIR or /var/tmp
     #[arg(long, env = "FEEDMILL_PARQUET_MEMORY", value_name = "SIZE")]
     #[arg(default_value_t = ByteSize(Reader::DEFAULT_PARQUET_CACHE))]
     parquet_memory: ByteSize,

@@ -85,6 +85,24 @@ async fn a_checkpoint_of_another_job_is_refused_with_the_reason() {
 }
 
 #[tokio::test]
+async fn a_stored_checkpoint_on_large_parquet_finishes_its_epoch_in_windows() {
+    let folder =
+        std::fs::canonicalize(concat!(env!("CARGO_MANIFEST_DIR"), "/../python/tests/windowed")).unwrap();
+    let stored: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(folder.join("checkpoint.json")).unwrap()).unwrap();
+    let cluster = Cluster::start(&folder, 1).await;
+    let job = Job { seed: None, ..job(&folder.join("sorted.parquet"), 16) };
+    let mut checkpoint: Checkpoint = serde_json::from_value(stored["within"].clone()).unwrap();
+    for batch in &stored["rest"].as_array().unwrap()[..2] {
+        let mut loader = cluster.open(job.clone()).await;
+        loader.restore(&checkpoint, PipelineChange::Allow).await.unwrap();
+        let ids: Vec<_> = next_rows(&mut loader).await.iter().map(|row| row.id).collect();
+        assert!(batch.as_str().unwrap().starts_with(&format!("{ids:?}")), "{ids:?}");
+        checkpoint = loader.checkpoint();
+    }
+}
+
+#[tokio::test]
 async fn a_job_without_a_seed_takes_the_checkpoints() {
     let data = dataset(9);
     let cluster = Cluster::start(data.path(), 1).await;

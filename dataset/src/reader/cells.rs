@@ -178,8 +178,9 @@ impl Cells {
         let footer = self.footers.get(footer, |_| false, read_footer).await?;
         let (chunk, rows) = parquet_file::chunk(object, &footer, cell.row_group, cell.column)?;
         let bytes = chunk.uncompressed_size() as u64 + (rows * 3 * size_of::<Bytes>()) as u64;
+        let mebibytes = (bytes + chunk.compressed_size() as u64) >> 20;
         let _room =
-            self.loading_from(object).acquire_many_owned(((bytes >> 20) as u32).clamp(1, LOADING_MIB)).await;
+            self.loading_from(object).acquire_many_owned(mebibytes.clamp(1, LOADING_MIB.into()) as u32).await;
         let checksum = cell.chunk.map(|chunk| chunk.checksum);
         let values =
             parquet_file::read_column(object, &footer, cell.row_group, cell.column, checksum).await?;
