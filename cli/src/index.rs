@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use feedmill_dataset::{Access, Dataset, Manifest, Progress, Reader};
+use feedmill_dataset::{Access, Dataset, Manifest, Progress, Reader, Required};
 use feedmill_engine::Engine;
 use feedmill_proto::printable;
 use indicatif::HumanCount;
@@ -28,7 +28,7 @@ pub(crate) struct Args {
     /// Save the classes as JSON, for the --class-map of another split
     #[arg(long, value_name = "FILE")]
     save_class_map: Option<PathBuf>,
-    /// Decode every image, print each bad one with its cause, and fail if there is any
+    /// Decode every image, print each bad or incomplete sample with its cause, and fail if there is any
     #[arg(long)]
     check: bool,
     #[command(flatten)]
@@ -38,7 +38,8 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
-    let (dataset, access) = (args.dataset.at(&args.data)?, Access::unrestricted());
+    let dataset = Dataset { keeps_absent_files: args.check, ..args.dataset.at(&args.data)? };
+    let access = Access::unrestricted();
     // A listing can take long, so what would fail after it fails now.
     [&args.output, &args.save_class_map].into_iter().flatten().try_for_each(|path| output::check(path))?;
     if let Some(path) = args.output.as_deref().filter(|path| path.is_file()) {
@@ -52,6 +53,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
 
     let started = Instant::now();
     let manifest = Arc::new(index(&dataset, &access).await?);
+    manifest.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     let (samples, classes) = (HumanCount(manifest.len()), HumanCount(manifest.classes().len() as u64));
     let mut lines = vec![
         format!("{samples} samples and {classes} named classes in {:.2} s", started.elapsed().as_secs_f64()),
@@ -95,7 +97,7 @@ async fn index(dataset: &Dataset, access: &Access) -> anyhow::Result<Manifest> {
 async fn check(manifest: &Manifest, engine: &Engine, reader: &Reader) -> anyhow::Result<()> {
     let (bar, mut bad) = (terminal::bar("checking", manifest.len()), 0);
     let samples = (0..manifest.len()).map(|row| manifest.sample(row));
-    feedmill_worker::check(engine, reader, samples, |fault| {
+    feedmill_worker::check(engine, reader, samples, &Required::usual_in(manifest), |fault| {
         bar.inc(1);
         let Some(fault) = fault else { return Ok(()) };
         bad += 1;
@@ -105,6 +107,12 @@ async fn check(manifest: &Manifest, engine: &Engine, reader: &Reader) -> anyhow:
     .await?;
     drop(bar);
     let samples = HumanCount(manifest.len());
+    for (field, count) in manifest.sparse_fields() {
+        tracing::warn!(
+            "{} of {samples} samples lack the field {field:?}, and are bad for a job that needs it",
+            HumanCount(count)
+        );
+    }
     ensure!(
         bad == 0,
         "{} of {samples} samples are bad; repair or remove them, or run with --on-error skip",

@@ -61,7 +61,7 @@ fn steps(plan: &Plan) -> Vec<String> {
     plan.steps().map(|step| format!("{:width$}  {}", step.result, step.place)).collect()
 }
 
-fn output(PlannedOutput { name, dtype, shape, content }: &PlannedOutput) -> String {
+fn output(PlannedOutput { name, dtype, shape, content, .. }: &PlannedOutput) -> String {
     let lengths = shape.iter().map(|&length| if length == 0 { "?".to_owned() } else { length.to_string() });
     let note = match content {
         Content::Image(image) if image.table.is_some() => ", sent as u8 and looked up by the client",

@@ -37,10 +37,6 @@ pub enum Error {
     OverBudget { budget: u64, latest: BadSample },
     #[error("{}: {}, and every substitute that was tried is bad too; check the dataset", .0.name, .0.cause)]
     NoSubstitute(BadSample),
-    #[error(
-        "{0} has no label, and the pipeline outputs one; use a dataset with labels, or remove that output"
-    )]
-    Unlabelled(String),
     #[error("cannot allocate {bytes} bytes for a batch: {cause}; lower the batch size or the prefetch")]
     Allocation { bytes: usize, cause: Arc<io::Error> },
     #[error("gave up after {:.0?} of waiting for {wait}", waited)]
@@ -58,7 +54,7 @@ impl Error {
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let code = match &error {
-            Error::Job(_) | Error::Unlabelled(_) => Code::InvalidArgument,
+            Error::Job(_) => Code::InvalidArgument,
             Error::Checkpoint(_) => Code::FailedPrecondition,
             Error::Refused { code, .. } | Error::Worker { code, .. } => *code,
             Error::BadSamples(_) | Error::OverBudget { .. } | Error::NoSubstitute(_) => Code::DataLoss,

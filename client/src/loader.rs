@@ -70,7 +70,9 @@ impl Loader {
         let fetcher = Arc::new(Fetcher::new(&job, &spec, &options));
         let (id, job, patience) = (new_loader_id(), Arc::new(job), Patience::new(&options));
         let feed = Feed::open(id, job.clone(), &options, fetcher.clone(), patience.tally.clone()).await?;
-        options.manifest_digest = Some(feed.info.listing.clone());
+        if options.manifest_digest.replace(feed.info.listing.clone()).is_none() {
+            feed.info.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
         Ok(Self {
             id,
             has_own_seed: job.seed.or(job.pipeline.as_ref().and_then(|pipeline| pipeline.seed)).is_some(),

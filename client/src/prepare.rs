@@ -113,7 +113,11 @@ impl Preparer {
                 declared: widths.1.map(|width| pool(yielded, width)),
             }
         });
-        let pipeline = feedmill_pipeline::to_binary(&Pipeline { reader: None, ..pipeline.clone() }).into();
+        let mut pipeline = Pipeline { reader: None, ..pipeline.clone() };
+        for (output, planned) in pipeline.outputs.iter_mut().zip(plan.outputs()) {
+            output.optional = planned.is_optional;
+        }
+        let pipeline = feedmill_pipeline::to_binary(&pipeline).into();
         Self {
             connections: Connections::new(options.security.clone(), options.connections),
             deadline: LEAST_DEADLINE.max(options.timeout / 2),
@@ -266,11 +270,11 @@ fn fit_to_print(bad: BadSample) -> BadSample {
     BadSample { name: printable::line(&bad.name), cause: printable::line(&bad.cause), ..bad }
 }
 
-fn label(sample: &Sample) -> Result<i64, Error> {
+fn label(sample: &Sample) -> Result<i64, Failure> {
     match sample.label {
         Some(label) => Ok(label),
         // A sent image is in no file. A pipeline made for training serves inference as it is.
         None if sample.location.is_empty() => Ok(-1),
-        None => Err(Error::Unlabelled(printable::line(String::from_utf8_lossy(&sample.location)))),
+        None => Err(Failure::Worker(Status::internal("it took a sample without a label for a good one"))),
     }
 }

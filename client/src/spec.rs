@@ -75,6 +75,8 @@ impl Spec {
         let mut sampling = job.sampling.clone().unwrap_or_default();
         let shuffle = *sampling.shuffle.get_or_insert(pipeline.shuffle);
         let mut last_batch = known("last_batch", job.last_batch)?;
+        let on_error = known("on_error", job.on_error)?;
+        dataset.keeps_absent_files |= on_error == OnError::Skip;
 
         if let Some(reader) = &pipeline.reader {
             dataset.listing = dataset.listing.or_else(|| reader.listing.clone());
@@ -99,17 +101,7 @@ impl Spec {
             (rank, world_size) = (0, 1);
         }
 
-        Ok(Self {
-            plan,
-            dataset,
-            seed,
-            batch_size,
-            rank,
-            world_size,
-            sampling,
-            last_batch,
-            on_error: known("on_error", job.on_error)?,
-        })
+        Ok(Self { plan, dataset, seed, batch_size, rank, world_size, sampling, last_batch, on_error })
     }
 
     /// The same for all ranks of a job, which get one share of a busy worker together.

@@ -31,6 +31,9 @@ impl Ordered {
     pub async fn new(spec: Spec, manifest: Arc<Manifest>) -> Result<Self, Status> {
         blocking(move || {
             let order = Order::new(&manifest, &spec.sampling, spec.seed).map_err(status)?;
+            if spec.plan.needs_label() {
+                manifest.check_labelled().map_err(status)?;
+            }
             let mut field_kinds = BTreeMap::new();
             for output in spec.plan.outputs() {
                 if let Content::Bytes(field) = &output.content {
@@ -177,6 +180,7 @@ impl Timeline {
                 self.rest_of_first_epoch.steps()
             },
             field_kinds: self.ordered.field_kinds.clone(),
+            warnings: manifest.warnings().to_vec(),
         }
     }
 

@@ -78,6 +78,32 @@ pub enum Error {
     BadLabel { place: String, label: String },
     #[error("the classes {:?} ({}) and {:?} ({}) look like one; spell them the same, or give a class map that has both", names[0], places[0], names[1], places[1])]
     AlikeClasses { places: [String; 2], names: [String; 2] },
+    #[error(
+        "{place}: a label is a JSON object, which is no class name; set label_field to a column, or to a shard's key such as json.label"
+    )]
+    ObjectLabel { place: String },
+    #[error(
+        "{name} has no label, nor has any other sample, and the pipeline needs one; set label_field, use a dataset with labels, \
+         or remove that output{}",
+        warnings.iter().flat_map(|warning| ["\n", warning]).collect::<String>()
+    )]
+    NoLabels { name: String, warnings: Vec<String> },
+    #[error(
+        "the class map starts with {line:?}, which is no class of {place}; if that is a title, remove it or put # before it, \
+         and if it is a class, write the map as a JSON list"
+    )]
+    TitleOrClass { place: String, line: String },
+    #[error(
+        "{place} holds shards of several splits, such as {:?} and {:?}; choose with a pattern, such as train-*.parquet, or *.tar for all",
+        shards[0], shards[1]
+    )]
+    MixedSplits { place: String, shards: [String; 2] },
+    #[error(
+        "the folders {folders:?} of {place} are splits, not classes; name one of them, or give a class map if they are the classes"
+    )]
+    SplitsAsClasses { place: String, folders: Vec<String> },
+    #[error("{place} holds no samples: {warning}")]
+    AllLeftOut { place: String, warning: String },
     #[error("{place} holds {what}; choose with a pattern, such as train-*.parquet or *.jpg")]
     MixedFolder { place: String, what: &'static str },
     #[error("{place} names more than {} files, or is too long; name their folder instead", limits::SHARDS)]
@@ -88,8 +114,12 @@ pub enum Error {
         "{place} is a {format} file, which cannot be read sample by sample; unpack it, or save a list as CSV"
     )]
     Packed { place: String, format: &'static str },
-    #[error("{place} is not a whole tar file: {cause}; copy it again")]
-    BadTar { place: String, cause: String },
+    #[error("{place} is not a whole tar file: it is damaged or cut short at byte {offset}; copy it again")]
+    BadTar { place: String, offset: u64 },
+    #[error(
+        "the sample {name} has no image among {members:?}, nor has any other; name the member that is one in image_field"
+    )]
+    NoImages { name: String, members: Vec<String> },
     #[error("{place}: the sample {key:?} {problem}")]
     BadTarSample { place: String, key: String, problem: String },
     #[error("cannot read {place} as Parquet: {cause}; copy it again, or rewrite it with snappy or zstd")]
@@ -178,7 +208,8 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         match self {
             Self::OutsideRoots { .. } | Self::RedirectOutside { .. } => ErrorKind::Denied,
-            Self::List { problem: ListProblem::File(error), .. } => error.kind(),
+            Self::List { problem: ListProblem::File(error) | ListProblem::Absent(error), .. } => error.kind(),
+            Self::List { problem: ListProblem::NotAList(kind), .. } => *kind,
             Self::Read { cause, .. } | Self::Write { cause, .. } => match cause.kind() {
                 io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => ErrorKind::NotFound,
                 io::ErrorKind::PermissionDenied => ErrorKind::Denied,

@@ -6,6 +6,7 @@
 
 mod access;
 mod error;
+mod gaps;
 pub mod limits;
 mod manifest;
 mod order;
@@ -22,6 +23,7 @@ mod whole_file;
 pub use access::{Access, is_url};
 pub use error::{Error, ErrorKind, Result};
 pub use feedmill_proto::v1::{Dataset, FieldKind, LastBatch, Listing, RowList, Sample, Sampling, Shard};
+pub use gaps::{Gap, Required};
 pub use manifest::{Class, Digest, Manifest, ManifestStore};
 pub use order::{Epoch, Order, Row, Schedule};
 pub use progress::Progress;

@@ -58,6 +58,8 @@ struct JsonOutput {
     #[serde(default, deserialize_with = "or_default")]
     from: String,
     length: Option<u32>,
+    #[serde(default, deserialize_with = "or_default")]
+    optional: bool,
 }
 
 pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
@@ -85,7 +87,7 @@ pub(crate) fn from_json(bytes: &[u8]) -> Result<Pipeline, PipelineError> {
         steps: steps.into_iter().map(step).collect(),
         outputs: outputs
             .into_iter()
-            .map(|JsonOutput { name, from, length }| Output { name, from, length })
+            .map(|JsonOutput { name, from, length, optional }| Output { name, from, length, optional })
             .collect(),
     })
 }
@@ -210,8 +212,8 @@ pub fn to_json(pipeline: &Pipeline) -> String {
         step.extend(given(json!({"origin": filled(origin)})));
         step
     });
-    let outputs = outputs.iter().map(|Output { name, from, length }| {
-        given(json!({"name": filled(name), "from": filled(from), "length": length}))
+    let outputs = outputs.iter().map(|Output { name, from, length, optional }| {
+        given(json!({"name": filled(name), "from": filled(from), "length": length, "optional": filled(optional)}))
     });
 
     let mut fields: Vec<_> = head.iter().map(|(name, value)| format!("  \"{name}\": {value}")).collect();

@@ -34,6 +34,8 @@ pub struct PlannedOutput {
     /// The shape of one sample, with 0 for a length that varies. A batch adds a leading axis.
     pub shape: Vec<usize>,
     pub content: Content,
+    /// Whether it is a field that a sample may lack.
+    pub is_optional: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -78,7 +80,8 @@ impl Plan {
         for (index, output) in pipeline.outputs.iter().enumerate() {
             let name = if output.name.is_empty() { format!("output_{index}") } else { output.name.clone() };
             let at = |problem: Problem| problem.at(Place::Output(name.clone()));
-            let (planned, origin) = plan_output(&graph, name.clone(), output).map_err(at)?;
+            let (planned, origin) =
+                plan_output(&graph, name.clone(), output, pipeline.reader.is_some()).map_err(at)?;
             outputs.push(check_fits(planned, &outputs).map_err(at)?);
             origins.push(origin);
         }
@@ -106,6 +109,12 @@ impl Plan {
     /// Whether a step mixes samples. Row `i` of a batch of `n` is then traced with row `n - 1 - i`.
     pub fn mixes_samples(&self) -> bool {
         self.graph.steps.iter().any(|step| step.args.operator.mixes)
+    }
+
+    /// Whether an output or a step takes the label. An expression reads -1 where there is none.
+    pub fn needs_label(&self) -> bool {
+        let inputs = self.graph.steps.iter().flat_map(|step| &step.inputs);
+        inputs.chain(&self.origins).any(|input| matches!(input, Input::Label))
     }
 
     /// Whether a YCbCr JPEG gives its stored luma in all three channels.
@@ -157,11 +166,14 @@ fn decodes_luma(graph: &Graph) -> Result<bool, PipelineError> {
 fn plan_output(
     graph: &Graph,
     name: String,
-    Output { from, length, .. }: &Output,
+    Output { from, length, optional, .. }: &Output,
+    is_imported: bool,
 ) -> Result<(PlannedOutput, Input), Problem> {
     if let Some(field) = from.strip_prefix(BYTES_PREFIX) {
+        // An imported reader has its own rule for samples that lack a member.
+        let is_optional = *optional || is_imported;
         let (content, shape) = (Content::Bytes(field.to_owned()), vec![length.unwrap_or(0) as usize]);
-        return Ok((PlannedOutput { name, dtype: DType::U8, shape, content }, Input::Image));
+        return Ok((PlannedOutput { name, dtype: DType::U8, shape, content, is_optional }, Input::Image));
     }
     if length.is_some() {
         return Err(Problem::new(
@@ -171,7 +183,16 @@ fn plan_output(
     }
     if let Some(field) = from.strip_prefix(FIELD_PREFIX) {
         let content = Content::Field(field.to_owned());
-        return Ok((PlannedOutput { name, dtype: DType::U8, shape: vec![0], content }, Input::Image));
+        return Ok((
+            PlannedOutput { name, dtype: DType::U8, shape: vec![0], content, is_optional: *optional },
+            Input::Image,
+        ));
+    }
+    if *optional {
+        return Err(Problem::new(
+            "it is optional",
+            format!("take it from {FIELD_PREFIX}NAME, or remove that"),
+        ));
     }
     let origin = if from.is_empty() { graph::before(graph.steps.len()) } else { graph.resolve(from)? };
     let (dtype, shape, content) = match graph.type_of(origin) {
@@ -199,7 +220,7 @@ fn plan_output(
             )
         }
     };
-    Ok((PlannedOutput { name, dtype, shape, content }, origin))
+    Ok((PlannedOutput { name, dtype, shape, content, is_optional: false }, origin))
 }
 
 /// Checks that `output` can stand beside the `earlier` ones.

@@ -58,7 +58,12 @@ fn any_pipeline() -> impl Strategy<Value = Pipeline> {
     let args = collection::btree_map(prop::sample::select(params.collect::<Vec<_>>()), any_value(), 0..3);
     let step = (op, "[ab]?", collection::vec("[ab]|image", 0..2), args, ".{0,6}")
         .prop_map(|(op, name, inputs, args, origin)| Step { op: op.to_owned(), name, inputs, args, origin });
-    let output = (".{0,4}", "[ab]?").prop_map(|(name, from)| Output { name, from, length: None });
+    let output = (".{0,4}", "[ab]?", any::<bool>()).prop_map(|(name, from, optional)| Output {
+        name,
+        from,
+        length: None,
+        optional,
+    });
     let settings = (any::<bool>(), option::of(".{0,8}"), any::<Option<u32>>(), any::<Option<u64>>());
     let variables = collection::btree_map("[xy]", any_value(), 0..2);
     (collection::vec(step, 0..4), collection::vec(output, 0..3), variables, settings).prop_map(

@@ -11,6 +11,7 @@ import operator
 import os
 import threading
 import time
+import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
@@ -179,6 +180,9 @@ class Feeds:
             self._open.append(feed)
             # Only now, or an embedded cluster would stop in between.
             self._retire(list(self._idle))
+        if listing["manifest_digest"] is None:
+            for warning in client.info()["warnings"]:
+                warnings.warn(warning)
         return feed
 
     def _retire(self, idle: list[Feed]) -> None:

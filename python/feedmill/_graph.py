@@ -37,9 +37,12 @@ LABEL = Node("label")
 """Each sample's class index."""
 
 
-def field(name: str) -> Node:
-    """Another column or shard member of each sample, such as "txt". It is delivered as a list."""
-    return Node(f"field:{name}")
+def field(name: str, *, optional: bool = False) -> Node:
+    """Another column or shard member of each sample, such as "txt". It is delivered as a list.
+
+    A sample that lacks it is a bad sample. If it is `optional`, the list holds None instead.
+    """
+    return Node(f"field:{name}", args={"optional": optional})
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +152,10 @@ def stored(outputs: Mapping[str, Node]) -> dict[str, Any]:
             args = {key: _json(value, variables) for key, value in node.args.items()}
             steps[node] = {"op": node.op, "inputs": inputs, "origin": node.origin, **args}
             before = node
-    ends = [{"name": name, "from": name_of(node)} for name, node in outputs.items()]
+    ends = [
+        {"name": name, "from": name_of(node), **({} if node.op else node.args)}
+        for name, node in outputs.items()
+    ]
     named = [{**each, "name": names.get(node, "")} for node, each in steps.items()]
     return {"variables": dict(variables.values()), "steps": named, "outputs": ends}
 

@@ -58,6 +58,7 @@ class _Info(TypedDict):
     batches_per_epoch: int
     batches_left: int
     window: int
+    warnings: list[str]
 
 class Loader:
     def __init__(self, job: dict[str, Any], run: dict[str, Any]) -> None: ...

@@ -66,7 +66,7 @@ class Pipeline:
         *,
         shuffle: bool = False,
         labels: bool = True,
-        fields: Mapping[str, str] | Iterable[str] = (),
+        fields: Mapping[str, str | Node] | Iterable[str] = (),
     ) -> Pipeline:
         """Gives the `images` and `labels` that `ImageFolder(root, transform)` would.
 
@@ -77,7 +77,8 @@ class Pipeline:
         Args:
             labels: False leaves that output out, for data that has none.
             fields: Columns or shard members to add as outputs, such as `["caption"]`, or
-                `{"caption": "txt"}` to give one another name.
+                `{"caption": "txt"}` to give one another name. A value may also be a
+                `feedmill.field("txt", optional=True)`.
 
         Raises:
             ConversionError: Naming each transform that would give other pixels.

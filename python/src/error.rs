@@ -19,7 +19,7 @@ pub(crate) fn raise(error: impl Into<Error>) -> PyErr {
         if matches!(error, Error::BadSamples(_)) { error.to_string() } else { printable::line(&error) };
     match error {
         Error::Job(Refusal::Pipeline(_)) => PipelineError::new_err(message),
-        Error::Job(_) | Error::Refused { .. } | Error::Unlabelled(_) => JobError::new_err(message),
+        Error::Job(_) | Error::Refused { .. } => JobError::new_err(message),
         Error::Checkpoint(Mismatch::Pipeline) => {
             CheckpointError::new_err(format!("{message} (allow_pipeline_change=True)"))
         }

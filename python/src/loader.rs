@@ -44,6 +44,7 @@ struct Info {
     batches_per_epoch: u64,
     batches_left: u64,
     window: usize,
+    warnings: Vec<String>,
 }
 
 #[pymethods]
@@ -146,6 +147,7 @@ impl Loader {
                 batches_per_epoch: info.batches_per_epoch,
                 batches_left: client.left_in_epoch(),
                 window: client.window(),
+                warnings: info.warnings.clone(),
             })
         })
     }

@@ -21,7 +21,8 @@ def files(data):
 
 
 def unlabelled(*fields):
-    return feedmill.Pipeline.from_torchvision(CROP, labels=False, fields=fields)
+    optional = {name: feedmill.field(name, optional=True) for name in fields}
+    return feedmill.Pipeline.from_torchvision(CROP, labels=False, fields=optional)
 
 
 @pytest.mark.parametrize("frame", [dict, pandas.DataFrame, pyarrow.table])
@@ -79,7 +80,9 @@ def test_fields_keep_their_values_and_types(open_loader, files):
 
 def test_gaps_of_a_data_frame_are_none_and_its_index_does_not_count(open_loader, files):
     frame = pandas.DataFrame({"path": files[:4], "text": ["a", None, "c", "d"], "label": [True, False] * 2})
-    pipeline = feedmill.Pipeline.from_torchvision(CROP, fields={"caption": "text"})
+    pipeline = feedmill.Pipeline.from_torchvision(
+        CROP, fields={"caption": feedmill.field("text", optional=True)}
+    )
     (batch,) = open_loader(pipeline, frame.iloc[[3, 1, 0]])
     assert (batch["caption"], batch["labels"].tolist()) == (["d", None, "a"], [0, 0, 1])
 

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use feedmill_dataset::{Reader, Sample, sample_name};
+use feedmill_dataset::{Reader, Required, Sample, sample_name};
 use feedmill_engine::{Delivery, Engine, EngineError};
 use feedmill_pipeline::{Plan, SampleKey};
 use feedmill_proto::v1::BadSample;
@@ -33,18 +33,23 @@ pub async fn check(
     engine: &Engine,
     reader: &Reader,
     samples: impl Iterator<Item = Sample>,
+    required: &Required,
     mut report: impl FnMut(Option<BadSample>) -> io::Result<()>,
 ) -> Result<(), CheckError> {
     let plan = feedmill_pipeline::parse(PIPELINE).and_then(|pipeline| Plan::new(&pipeline));
     let program = &engine.program(plan.expect("the pipeline is valid"), Delivery::Compact);
     let keyed = samples.map(|sample| (SampleKey { seed: 0, epoch: 0, position: sample.id }, sample));
     let checks = runs(keyed, RUN_ROWS, RUN_BYTES).map(|run| async move {
-        let samples = Arc::new(OpenSamples::open(run, Vec::new(), reader).await?);
+        let samples = Arc::new(OpenSamples::open(run, required.fields.clone(), required, reader).await?);
         let results = engine.run(program.clone(), samples.clone()).await?;
-        let faults = results.into_iter().zip(samples.batch.samples()).map(|(result, sample)| {
-            let cause = result.err()?.to_string();
-            Some(BadSample { row: 0, id: sample.id, name: sample_name(sample), cause })
-        });
+        let faults =
+            results.into_iter().zip(samples.batch.samples()).enumerate().map(|(index, (result, sample))| {
+                let cause = samples
+                    .gap(index, &result)
+                    .map(ToString::to_string)
+                    .or_else(|| Some(result.err()?.to_string()))?;
+                Some(BadSample { row: 0, id: sample.id, name: sample_name(sample), cause })
+            });
         Ok::<Vec<_>, CheckError>(faults.collect())
     });
     let mut checks = stream::iter(checks).buffered(RUNS_AT_ONCE);

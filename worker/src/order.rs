@@ -150,8 +150,9 @@ impl<'a> Order<'a> {
     }
 
     async fn attempt(&self, attempt: &mut Attempt<'_>) -> Result<(), Stop> {
+        let Compiled { fields, required, .. } = &*self.compiled;
         for run in &self.runs {
-            let opening = OpenSamples::open(run.clone(), self.compiled.fields.clone(), &self.service.reader);
+            let opening = OpenSamples::open(run.clone(), fields.clone(), required, &self.service.reader);
             let opened = attempt.ticket.fetch(opening).await.ok_or(Stop::Recalled)?;
             let samples = Arc::new(opened.map_err(|error| unreadable(error.into()))?);
             let turn = self.device.turn(attempt.ticket.asker, run.len() as u64).await;
@@ -252,6 +253,11 @@ impl<'a> Order<'a> {
         for (index, (result, sample)) in results.into_iter().zip(samples.batch.samples()).enumerate() {
             let row = attempt.rows as u32;
             attempt.rows += 1;
+            let bad = |cause| BadSample { row, id: sample.id, name: sample_name(sample), cause };
+            if let Some(gap) = samples.gap(index, &result) {
+                attempt.bad_samples.push(bad(gap.to_string()));
+                continue;
+            }
             let mut prepared = match result {
                 Ok(prepared) => prepared,
                 Err(SampleError::Unreadable(error)) => return Err(unreadable(error)),
@@ -259,8 +265,7 @@ impl<'a> Order<'a> {
                     return Err(Status::invalid_argument(format!("{}: {cause}", sample_name(sample))));
                 }
                 Err(SampleError::Undecodable(verdict)) => {
-                    let (name, cause) = (sample_name(sample), verdict.to_string());
-                    attempt.bad_samples.push(BadSample { row, id: sample.id, name, cause });
+                    attempt.bad_samples.push(bad(verdict.to_string()));
                     continue;
                 }
             };

@@ -10,6 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use feedmill_dataset::Required;
 use feedmill_engine::{Delivery, Engine, Program};
 use feedmill_pipeline::{Content, Plan};
 use parking_lot::Mutex;
@@ -28,6 +29,7 @@ pub(crate) struct Compiled {
     /// The outputs that the worker sends, which are all but labels.
     pub sent: Vec<Sent>,
     pub fields: Vec<String>,
+    pub required: Required,
     /// What it sends for one sample, apart from outputs that vary.
     pub fixed_bytes: u64,
     /// The rest, as the mean of the largest recent batch.
@@ -121,6 +123,7 @@ fn compile(engine: &Engine, pipeline: &[u8], delivery: Delivery) -> Result<Compi
     let plan = feedmill_pipeline::parse(pipeline).and_then(|pipeline| Plan::new(&pipeline));
     let plan = plan.map_err(|error| Status::invalid_argument(error.to_string()))?;
     let (mut sent, mut fields, mut fixed_bytes, mut guess) = (Vec::new(), Vec::new(), 0, 0);
+    let mut required = Required { label: plan.needs_label(), fields: Vec::new() };
     for output in plan.outputs() {
         let (source, guessed) = match &output.content {
             Content::Label => continue,
@@ -129,6 +132,7 @@ fn compile(engine: &Engine, pipeline: &[u8], delivery: Delivery) -> Result<Compi
             }
             Content::Field(name) | Content::Bytes(name) => {
                 fields.push(name.clone());
+                required.fields.extend((!output.is_optional).then(|| name.clone()));
                 (Source::Field { index: fields.len() - 1, length: output.elements() }, 0)
             }
         };
@@ -142,5 +146,5 @@ fn compile(engine: &Engine, pipeline: &[u8], delivery: Delivery) -> Result<Compi
         sent.push(Sent { source, varies: output.varies() });
     }
     let program = engine.program(plan, delivery);
-    Ok(Compiled { program, sent, fields, fixed_bytes, varying_bytes: guess.into() })
+    Ok(Compiled { program, sent, fields, required, fixed_bytes, varying_bytes: guess.into() })
 }

@@ -3,8 +3,8 @@
 use std::{iter, sync::Arc};
 
 use bytes::Bytes;
-use feedmill_dataset::{Batch, Reader, Sample, bytes_fetched_ahead, image_bytes};
-use feedmill_engine::{ReadError, Samples};
+use feedmill_dataset::{Batch, Gap, Reader, Required, Sample, bytes_fetched_ahead, image_bytes};
+use feedmill_engine::{Prepared, ReadError, SampleError, Samples};
 use feedmill_pipeline::SampleKey;
 
 pub(crate) type Keyed = (SampleKey, Sample);
@@ -31,16 +31,26 @@ pub(crate) fn runs(
 pub(crate) struct OpenSamples {
     pub batch: Batch,
     keys: Vec<SampleKey>,
+    /// What each sample lacks. The engine gets an empty file for such a one, so that it is mixed into no other.
+    gaps: Vec<Option<Gap>>,
 }
 
 impl OpenSamples {
     pub async fn open(
         run: Vec<Keyed>,
         fields: Vec<String>,
+        required: &Required,
         reader: &Reader,
     ) -> feedmill_dataset::Result<Self> {
         let (keys, samples) = run.into_iter().unzip();
-        Ok(Self { batch: reader.open_with_fields(samples, fields).await?, keys })
+        let batch = reader.open_with_fields(samples, fields).await?;
+        let gaps = (0..batch.samples().len()).map(|index| batch.gap(index, required)).collect();
+        Ok(Self { batch, keys, gaps })
+    }
+
+    /// What a sample lacks, given the engine's `result`. A failure of storage is never taken for that.
+    pub fn gap(&self, index: usize, result: &Result<Prepared, SampleError>) -> Option<&Gap> {
+        self.gaps[index].as_ref().filter(|_| !matches!(result, Err(SampleError::Unreadable(_))))
     }
 
     /// For each sample, each field, if it has that. Blocks on the disk.
@@ -73,7 +83,11 @@ impl Samples for OpenSamples {
     }
 
     fn read(&self, index: usize, into: &mut Vec<u8>) -> Result<(), ReadError> {
-        Ok(self.batch.read(index, into)?)
+        self.batch.read(index, into)?;
+        if self.gaps[index].is_some() {
+            into.clear();
+        }
+        Ok(())
     }
 }
 

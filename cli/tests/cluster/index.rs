@@ -67,11 +67,60 @@ fn a_class_map_in_any_form_keeps_the_labels_of_a_split_that_lacks_a_class() {
         &saved[..],
         br#"["class_0", "class_1", "class_2"]"#,
         b"\xEF\xBB\xBFclass_0 \r\n\r\nclass_1\r\nclass_2",
+        b"# made by hand\nclass_0\n// rare\nclass_1\nclass_2",
+        b"// made by hand\n{\"class_0\": 0.0, \"class_2\": \"2\"}",
+        b"Class name\n----------\nclass_0\nclass_1\nclass_2",
+        b"sep=;\nlabel;\n\"class_0\";\n;\nclass_1;\nclass_2;",
     ] {
         succeed(&mut index(content));
         assert!(Manifest::load(&manifest).unwrap().labels().eq([Some(0), Some(2)]));
     }
     assert!(fail(&mut index(b"class_0\nclass_2\nclass_0")).contains("both class 0 and class 2"));
+    assert!(
+        fail(&mut index(br#"{"class_0": 0, "class_2": 1, "class_0": 2}"#))
+            .contains("both class 0 and class 2")
+    );
+    assert!(fail(&mut index(b"Tiere\nclass_0\nclass_1\nclass_2")).contains("starts with \"Tiere\""));
+    succeed(&mut index(br#"["Tiere", "class_0", "class_2"]"#));
+    succeed(&mut index(b"class_1\nclass_0\nclass_2"));
     assert!(fail(&mut index(b"class_0")).contains("\"class_2\""));
     assert!(fail(&mut index(br#"{"0": "class_0"}"#)).contains("line 1"));
+}
+
+#[test]
+fn check_and_run_name_incomplete_samples_and_the_files_that_are_left_out() {
+    let data = dataset(3);
+    let (list, [first, second, third]) =
+        (data.path().join("list.csv"), [0, 1, 2].map(|id| file(data.path(), id, 3)));
+    let [first, second, third] = [&first, &second, &third].map(|path| path.display().to_string());
+    fs::write(&list, format!("path,label,text\n{first},0,a\ngone.jpg,1,b\n{second},,c\n{third},2,\n"))
+        .unwrap();
+    let output = feedmill().args(["index", "--check"]).arg(&list).output().unwrap();
+    let gone = data.path().join("gone.jpg");
+    assert_eq!(
+        stdout(&output),
+        format!(
+            "{}\tthere was no such file when the dataset was listed\n{second}\tthe sample has no label\n",
+            gone.display()
+        )
+    );
+    assert!(
+        output.status.code() == Some(1) && stderr(&output).contains("1 of 4 samples lack the field \"text\"")
+    );
+
+    let run = |data: &std::path::Path, on_error| {
+        let mut run = feedmill();
+        run.args(["run", "examples/imagenet-val.json", "--on-error", on_error, "--data"]).arg(data);
+        run
+    };
+    assert!(fail(&mut run(&list, "fail")).contains("line 3"));
+    let output = succeed(&mut run(&list, "skip"));
+    assert!(
+        stdout(&output).starts_with("2 samples") && stderr(&output).contains(&format!("skipped {second}"))
+    );
+
+    fs::write(data.path().join("class_0/new.avif"), "").unwrap();
+    for command in [&mut run(data.path(), "fail"), feedmill().arg("index").arg(data.path())] {
+        assert!(stderr(&succeed(command)).contains("(1 .avif)"));
+    }
 }

@@ -24,13 +24,13 @@ impl Manifest {
             while let Some(part) = Part::unpack(&mut packed) {
                 let (name, kind) = match part {
                     Part::Inline { name, .. } => (show(name), FieldKind::Text),
-                    Part::Member { .. } if std::mem::take(&mut is_image) => continue,
+                    Part::Member { .. } | Part::Absent if std::mem::take(&mut is_image) => continue,
                     Part::Member { extension, .. } => {
                         let name = show(extension).to_lowercase();
                         let kind = kind_of_member(&name);
                         (name, kind)
                     }
-                    Part::Cell { .. } => continue,
+                    Part::Cell { .. } | Part::Absent => continue,
                 };
                 if seen.len() < MOST_NAMED || name == wanted {
                     seen.insert(name, kind);

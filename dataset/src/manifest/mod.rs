@@ -55,6 +55,8 @@ pub(crate) struct Header {
     /// Whether it comes from a saved manifest, whose files may have been copied since.
     #[prost(bool, tag = "7")]
     pub was_saved: bool,
+    #[prost(string, repeated, tag = "8")]
+    pub warnings: Vec<String>,
 }
 
 /// What a row says of a shard's content, beyond what the digest covers.
@@ -154,6 +156,16 @@ impl Manifest {
         &self.header.classes
     }
 
+    /// What the user should be told of the listing, such as which files are left out.
+    pub fn warnings(&self) -> &[String] {
+        &self.header.warnings
+    }
+
+    pub(crate) fn with_warnings(mut self, warnings: impl IntoIterator<Item = String>) -> Self {
+        self.header.warnings.extend(warnings);
+        self
+    }
+
     /// Each row's label.
     pub fn labels(&self) -> impl Iterator<Item = Option<i64>> {
         let mut cursor = self.rows.seek(0);
@@ -215,6 +227,9 @@ impl Manifest {
             }
         };
         match part {
+            Part::Absent => add(String::new(), Some(0), Place::Absent(key.to_vec().into())),
+            // An empty cell is the only way for a list to leave a value out. A client's table has columns, and gaps.
+            Part::Inline { value: [], .. } if self.header.columns.is_empty() => {}
             Part::Inline { name, value } => add(show(name), None, Place::Inline(value.to_vec().into())),
             Part::Member { extension, offset, size, header_hash } => {
                 let member =

@@ -16,6 +16,8 @@ pub(crate) enum Part<'a> {
     Member { extension: &'a [u8], offset: u64, size: u64, header_hash: u32 },
     /// The row of a Parquet file, whose columns the header names.
     Cell { row_group: u32, row: u64, size: u64 },
+    /// Comes first in a row that has no image.
+    Absent,
 }
 
 impl<'a> Part<'a> {
@@ -26,6 +28,7 @@ impl<'a> Part<'a> {
                 (1, extension, &[offset / tar_header::SIZE, size])
             }
             Self::Cell { row_group, row, size } => (2, &[], &[row_group.into(), row, size]),
+            Self::Absent => (3, &[], &[]),
         };
         encode_varint((name.len() as u64) << 2 | kind, packed);
         packed.extend_from_slice(name);
@@ -33,7 +36,7 @@ impl<'a> Part<'a> {
         match self {
             Self::Inline { value, .. } => put_bytes(value, packed),
             Self::Member { header_hash, .. } => packed.extend(header_hash.to_le_bytes()),
-            Self::Cell { .. } => {}
+            Self::Cell { .. } | Self::Absent => {}
         }
     }
 
@@ -54,7 +57,7 @@ impl<'a> Part<'a> {
                 row: take_number(rest)?,
                 size: take_number(rest)?,
             },
-            _ => return None,
+            _ => Self::Absent,
         })
     }
 }

@@ -20,7 +20,7 @@ use self::{
     scratch::Scratch,
 };
 use crate::{
-    Access, Error, Result, Sample,
+    Access, Error, Gap, Required, Result, Sample,
     error::show,
     parquet_file::span,
     storage::{DiskCache, Listed, open_unchanged, read_range, read_with_header},
@@ -104,6 +104,23 @@ impl Batch {
             Some(Fetched::Value(bytes)) => Some(bytes.len() as u64),
             Some(Fetched::Span(_)) | None => None,
         }
+    }
+
+    /// What sample `index` lacks. The batch was opened with the required fields.
+    pub fn gap(&self, index: usize, required: &Required) -> Option<Gap> {
+        let sample = &self.samples[index];
+        let fetched = &self.fetched[index * (1 + self.fields.len()) + 1..];
+        required.gap(sample, |name| match sample.fields.get(name).map(|part| Place::of(sample, Some(part))) {
+            Some(Ok(Place::Cell(cell))) => {
+                cell.span.is_some_and(|span| !span.is_null)
+                    || self
+                        .fields
+                        .iter()
+                        .zip(fetched)
+                        .any(|(field, value)| field == name && matches!(value, Some(Fetched::Value(_))))
+            }
+            other => other.is_some(),
+        })
     }
 
     /// Replaces the content of `buffer` with the encoded image of sample `index`. Blocks on the disk.

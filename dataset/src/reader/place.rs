@@ -7,6 +7,8 @@ use feedmill_proto::v1::{ParquetCell, ParquetSpan, Part, part::Place as Wire};
 
 use crate::{Error, Result, Sample, error::show, is_url, limits, storage::Listed, tar_header};
 
+static NOTHING: Bytes = Bytes::new();
+
 pub(super) enum Place<'a> {
     Inline(&'a Bytes),
     Extent(Extent),
@@ -25,6 +27,7 @@ impl<'a> Place<'a> {
     pub fn of(sample: &Sample, part: Option<&'a Part>) -> Result<Self> {
         let (offset, size, header_hash) = match part.and_then(|part| part.place.as_ref()) {
             Some(Wire::Inline(bytes)) => return Ok(Self::Inline(bytes)),
+            Some(Wire::Absent(_)) => return Ok(Self::Inline(&NOTHING)),
             Some(Wire::Cell(cell)) => {
                 let span = cell.span.unwrap_or_default();
                 Extent::checked(sample, span.offset, span.size.into(), None)?;
@@ -110,6 +113,7 @@ pub fn image_bytes(sample: &Sample) -> u64 {
     match sample.part.as_ref().and_then(|part| part.place.as_ref()) {
         Some(Wire::Inline(bytes)) => bytes.len() as u64,
         Some(Wire::Member(_) | Wire::Cell(_)) => sample.size,
+        Some(Wire::Absent(_)) => 0,
         None => sample.file_size,
     }
 }
@@ -142,6 +146,7 @@ pub fn sample_name(sample: &Sample) -> String {
         Some(Wire::Member(member)) => format!("{} in {file}", show(&member.name)),
         Some(Wire::Cell(cell)) => format!("row {} of row group {} in {file}", cell.row, cell.row_group),
         Some(Wire::Inline(_)) if file.is_empty() => format!("image {}", sample.id),
-        Some(Wire::Inline(_)) | None => file,
+        Some(Wire::Absent(key)) if !key.is_empty() => format!("{} in {file}", show(key)),
+        Some(Wire::Inline(_) | Wire::Absent(_)) | None => file,
     }
 }

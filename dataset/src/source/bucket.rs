@@ -8,7 +8,7 @@ use object_store::{ListResult, ObjectMeta};
 use super::{
     Indexing,
     folder::{Folder, Tree},
-    names,
+    names, warnings,
 };
 use crate::{
     Result,
@@ -45,12 +45,13 @@ pub(super) async fn list(job: &Indexing, base: &[u8]) -> Result<Tree> {
         out_of_reach.extend(keys);
         tree.folders.extend(part.folders);
     }
-    if let Some(first) = out_of_reach.iter().min() {
-        let (count, place, first) = (out_of_reach.len(), &job.dataset.location, show(first));
-        tracing::warn!(
-            "{count} files of {place} are left out, such as {first:?}: a key with a `.` or `..` part cannot be requested; rename them"
-        );
-    }
+    tree.warning = out_of_reach.iter().min().map(|first| {
+        format!(
+            "{}, such as {:?}: a key with a `.` or `..` part cannot be requested; rename such keys",
+            warnings::left_out(&job.dataset.location, out_of_reach.len() as u64),
+            show(first)
+        )
+    });
     Ok(tree)
 }
 
@@ -60,7 +61,7 @@ type File = (Vec<u8>, u64, u64);
 struct Found<'a> {
     job: &'a Indexing,
     base: &'a Remote,
-    /// Each folder's images and shards.
+    /// Each folder's images and other noted files.
     folders: HashMap<Vec<u8>, Vec<File>>,
     /// The paths of those that no request can name.
     out_of_reach: Vec<Vec<u8>>,
@@ -93,7 +94,7 @@ impl<'a> Found<'a> {
         if is_litter || name.is_empty() || self.job.is_litter(name, false) {
             return Ok(());
         }
-        if !self.job.is_image(name) && !names::is_shard(name) {
+        if !self.job.is_image(name) && !names::is_noted(name) {
             return Ok(());
         }
         if !key::can_be_requested(&path) {
@@ -111,17 +112,17 @@ impl<'a> Found<'a> {
             files.sort_unstable_by(|(a, ..), (b, ..)| {
                 names::python_order(file_name(a), file_name(b)).then_with(|| a.cmp(b))
             });
-            let (mut images, mut shards) = (RowsBuilder::default(), Vec::new());
+            let (mut images, mut others) = (RowsBuilder::default(), Vec::new());
             for (name, file_size, version) in files {
                 if self.job.is_image(file_name(&name)) {
                     images.push(Entry { path: &name, file_size, version, ..Entry::default() });
                 } else {
-                    shards.push(name);
+                    others.push(name);
                 }
             }
-            Folder { path, images: images.finish(), shards }
+            Folder { path, images: images.finish(), others }
         });
-        Tree { folders: folders.collect() }
+        Tree { folders: folders.collect(), warning: None }
     }
 }
 

@@ -11,6 +11,15 @@ pub(super) fn label(names: Vec<String>, dataset: &Dataset) -> Result<(Vec<i64>, 
         let classes: Vec<_> = names.into_iter().zip(0..).map(|(name, label)| Class { name, label }).collect();
         return Ok((classes.iter().map(|class| class.label).collect(), classes));
     }
+    // Counting a title shifts every label, and so does dropping a class that this split lacks.
+    let title = &dataset.possible_title;
+    if !title.is_empty()
+        && !names.is_empty()
+        && !names.contains(title)
+        && names.iter().all(|name| given.contains_key(name))
+    {
+        return Err(Error::TitleOrClass { place: dataset.location.clone(), line: title.clone() });
+    }
     let labels = names.into_iter().map(|class| {
         given
             .get(&class)

@@ -20,7 +20,7 @@ use crate::{
     access::unescape,
     error::show,
     is_url,
-    manifest::{self, Entry, Header, Part, folder_of, locate},
+    manifest::{self, Header, folder_of, locate},
     progress::Tally,
     tasks::in_parallel,
 };
@@ -76,9 +76,9 @@ fn label<'a>(column: &Column, value: &'a [u8]) -> Cow<'a, str> {
 
 /// The folder that all `paths` are in, and the paths from there. Relative ones start at `folder`.
 fn from_shared_folder(paths: &Column, folder: &[u8]) -> Result<(String, Column)> {
-    let whole = values(paths).flatten().map(|path| match is_url(path) {
+    let whole = values(paths).map(Option::unwrap_or_default).map(|path| match is_url(path) {
         true => unescape(&show(path)).map(Cow::Owned),
-        false if path.starts_with(b"/") => Ok(Cow::Borrowed(path)),
+        false if path.is_empty() || path.starts_with(b"/") => Ok(Cow::Borrowed(path)),
         false => Ok(locate(
             folder,
             path.strip_prefix(b"./").filter(|rest| !rest.starts_with(b"/")).unwrap_or(path),
@@ -86,11 +86,11 @@ fn from_shared_folder(paths: &Column, folder: &[u8]) -> Result<(String, Column)>
         .into()),
     });
     let whole: Vec<_> = whole.collect::<Result<_>>()?;
-    let shared = names::shared_folder(&whole);
+    let shared = names::shared_folder(whole.iter().filter(|path| !path.is_empty()));
     let shared = folder_of(shared.utf8_chunks().next().map_or("", |chunk| chunk.valid()).as_bytes());
     let (mut packed, mut lengths) = (Vec::new(), Vec::with_capacity(whole.len()));
     for path in &whole {
-        let rest = Some(&path[shared.len()..]).filter(|rest| !rest.starts_with(b"/") && !is_url(rest));
+        let rest = path.get(shared.len()..).filter(|rest| !rest.starts_with(b"/") && !is_url(rest));
         let rest = rest.unwrap_or(path);
         packed.extend_from_slice(rest);
         lengths.push(rest.len() as i32);
@@ -99,7 +99,7 @@ fn from_shared_folder(paths: &Column, folder: &[u8]) -> Result<(String, Column)>
     Ok((location, Column { values: packed.into(), lengths, ..paths.clone() }))
 }
 
-/// Whether every sample has a path, and a value or a gap in each of the `others`.
+/// Whether the columns are whole and of one length, and the paths are those of images.
 fn check<'a>(paths: &'a Column, others: impl IntoIterator<Item = &'a Column>) -> Result<()> {
     let rows = paths.lengths.len();
     if rows == 0 {
@@ -125,10 +125,16 @@ fn check<'a>(paths: &'a Column, others: impl IntoIterator<Item = &'a Column>) ->
             "names shards, not images; give them as a pattern, such as /data/{a,b}.tar".into(),
         );
     }
-    match values(paths).position(|path| path.is_none_or(|path| path.is_empty() || path.contains(&0))) {
-        Some(row) => problem(paths, format!("has no path in row {row}; fill it in or remove the row")),
-        None => Ok(()),
-    }
+    Ok(())
+}
+
+/// Whether every sample has a path, unless the dataset keeps those that have none.
+fn check_filled(paths: &Column, dataset: &Dataset) -> Result<()> {
+    let is_unusable = |path: &[u8]| path.is_empty() && !dataset.keeps_absent_files || path.contains(&0);
+    values(paths).map(Option::unwrap_or_default).position(is_unusable).map_or(Ok(()), |row| {
+        let problem = format!("has no path in row {row}; fill it in, remove the row, or skip bad samples");
+        Err(Error::BadColumn { name: paths.name.clone(), problem })
+    })
 }
 
 /// Those of a column that was checked.
@@ -150,7 +156,7 @@ pub(crate) async fn index(
         let table = Some(table).filter(|table| blake3::hash(table) == job.dataset.table_digest[..]);
         let table = table.and_then(|table| v1::Table::decode(table).ok()).ok_or(Error::DamagedTable)?;
         let base = job.dataset.location.as_bytes();
-        let rows = rows_of(&table, &Files { job: &job, runtime, base })?;
+        let rows = rows_of(&table, &Files::new(&job, runtime, base))?;
         table::join(base.into(), vec![rows], &job.dataset)
     })
     .await
@@ -159,6 +165,7 @@ pub(crate) async fn index(
 fn rows_of(v1::Table { paths, labels, fields }: &v1::Table, files: &Files) -> Result<Table> {
     let paths = paths.as_ref().ok_or(Error::DamagedTable)?;
     check(paths, labels.iter().chain(fields))?;
+    check_filled(paths, &files.job.dataset)?;
     let describe =
         |column: &Column| manifest::Column { name: column.name.clone(), index: 0, kind: column.kind };
     let header =
@@ -167,20 +174,13 @@ fn rows_of(v1::Table { paths, labels, fields }: &v1::Table, files: &Files) -> Re
 
     let mut labels = labels.iter().flat_map(|column| values(column).map(|value| Some(label(column, value?))));
     let mut fields: Vec<_> = fields.iter().map(|column| (column.name.as_bytes(), values(column))).collect();
-    let (mut paths, mut parts) = (values(paths).flatten(), Vec::new());
+    let (mut paths, mut parts) = (values(paths).map(Option::unwrap_or_default), Vec::new());
     while let chunk = Vec::from_iter(paths.by_ref().take(CHUNK))
         && !chunk.is_empty()
     {
         for file in files.look_up(&chunk, |path| Some(path.to_vec()), |path| files.find(path.to_vec())) {
-            let (path, file_size, version) = file?;
-            parts.clear();
-            for (name, values) in &mut fields {
-                if let Some(value) = values.next().flatten() {
-                    Part::Inline { name, value }.pack(&mut parts);
-                }
-            }
-            let entry = Entry { path: &path, file_size, version, parts: &parts, ..Entry::default() };
-            rows.push(entry, labels.next().flatten().as_deref());
+            let fields = fields.iter_mut().filter_map(|(name, values)| Some((*name, values.next()??)));
+            rows.push(file?.entry(fields, &mut parts), labels.next().flatten().as_deref());
         }
         files.job.tally.add(chunk.len())?;
     }

@@ -10,9 +10,12 @@ mod names;
 mod parquet;
 mod pattern;
 mod rules;
+mod splits;
 mod table;
 mod tar;
+mod tar_label;
 mod walk;
+mod warnings;
 
 use std::os::unix::ffi::OsStringExt;
 
@@ -21,13 +24,16 @@ use rustix::fs::FileType;
 
 pub(crate) use self::columns::index as index_table;
 pub use self::{columns::tabulate, list::ListProblem};
-use self::{folder::Content, table::Table};
+use self::{
+    folder::{Content, Tree},
+    table::Table,
+};
 use crate::{
     Access, Dataset, Error, ErrorKind, Manifest, Result,
     access::{file_type, unescape},
     error::show,
     is_url,
-    manifest::{Entry, MAGIC, locate},
+    manifest::{Entry, MAGIC, folder_of, locate},
     progress::Tally,
     storage::Object,
     tasks::{blocking, in_parallel},
@@ -54,7 +60,11 @@ pub(crate) async fn index(dataset: &Dataset, access: &Access, tally: Tally) -> R
     } else {
         job.index_files(pattern::expand(&job, location).await?).await?
     };
-    if manifest.is_empty() { Err(job.no_samples()) } else { Ok(manifest) }
+    match manifest.warnings() {
+        _ if !manifest.is_empty() => Ok(manifest),
+        [] => Err(job.no_samples()),
+        [warning, ..] => Err(Error::AllLeftOut { place: dataset.location.clone(), warning: warning.clone() }),
+    }
 }
 
 impl Indexing {
@@ -110,15 +120,26 @@ impl Indexing {
         if let Some(manifest) = self.index_named(&base).await? {
             return Ok(manifest);
         }
-        let tree =
+        let mut tree =
             if is_url(&base) { bucket::list(self, &base).await? } else { walk::list(self, &base).await? };
+        let warning = tree.warning.take();
+        Ok(self.index_tree(base, tree).await?.with_warnings(warning))
+    }
+
+    async fn index_tree(&self, base: Vec<u8>, tree: Tree) -> Result<Manifest> {
         if self.dataset.listing.is_some() && tree.folders.iter().any(|folder| folder.images.len() > 0) {
             return self.index_classes(base, tree).await;
+        }
+        tree.check_classes(&self.dataset)?;
+        if let Some(manifest) = list::metadata::index(self, &base, &tree).await? {
+            return Ok(manifest);
         }
         let dataset = self.dataset.clone();
         match in_parallel(move || tree.content(base, &dataset)).await? {
             Content::Images(manifest) => Ok(manifest),
-            Content::Shards(shards) => self.index_files(shards).await,
+            Content::Shards { locations, warning } => {
+                Ok(self.index_files(locations).await?.with_warnings(warning))
+            }
         }
     }
 
@@ -128,6 +149,11 @@ impl Indexing {
             Object::find(&self.access, files.first().ok_or_else(|| self.no_samples())?.clone().into())
                 .await?;
         if names::is_image(&first.location) {
+            let others = files.iter().filter(|file| {
+                let name = &file[folder_of(file).len()..];
+                !names::is_image(name) && !names::is_table(name) && names::is_noted(name)
+            });
+            let warning = warnings::other_extensions(&self.dataset.location, others.cloned());
             let images = self.each_file(files, |job, object, base| async move {
                 let mut table = Table::new(&object);
                 if names::is_image(&object.location) {
@@ -144,7 +170,7 @@ impl Indexing {
                 }
                 Ok(table)
             });
-            return images.await;
+            return Ok(images.await?.with_warnings(warning));
         }
         let start = first.read_start().await?;
         if start.starts_with(b"PAR1") || names::has_extension(&first.location, &["parquet"]) {
@@ -152,7 +178,7 @@ impl Indexing {
         } else if let Some(format) = names::packed_format(&start) {
             Err(Error::Packed { place: first.place(), format })
         } else if start.get(257..262) == Some(b"ustar") || names::has_extension(&first.location, &["tar"]) {
-            self.each_file(files, tar::index).await
+            self.index_tars(files).await
         } else if files.len() > 1 {
             Err(Error::NotShards { place: first.place() })
         } else if let Err(error) = list::check_size(&first) {

@@ -97,6 +97,42 @@ pub(super) fn is_shard(name: &[u8]) -> bool {
     has_extension(name, &["tar", "parquet"])
 }
 
+/// Whether it is a shard that was compressed as a whole, or another archive.
+pub(super) fn is_packed(name: &[u8]) -> bool {
+    has_extension(name, &["gz", "tgz", "zst", "zstd", "xz", "bz2", "lz4", "zip", "7z"])
+}
+
+pub(super) const METADATA_CSV: &[u8] = b"metadata.csv";
+
+/// Hugging Face's names for the labels and fields of a folder's images.
+pub(super) fn is_metadata(name: &[u8]) -> bool {
+    name == METADATA_CSV || name == b"metadata.jsonl"
+}
+
+/// Whether it may hold the labels of the images beside it.
+pub(super) fn is_table(name: &[u8]) -> bool {
+    has_extension(name, &["csv", "tsv", "jsonl"])
+}
+
+/// Whether a listing takes note of a file that is not named like an image. It ignores what is plainly something else.
+pub(super) fn is_noted(name: &[u8]) -> bool {
+    const COMPANIONS: [&str; 27] = [
+        "txt", "caption", "cls", "json", "xml", "xmp", "xlsx", "yaml", "yml", "toml", "ini", "md", "html",
+        "pdf", "log", "db", "py", "ipynb", "sh", "manifest", "idx", "index", "cache", "npy", "npz", "mat",
+        "pkl",
+    ];
+    let is_marker = name.starts_with(b".") || name.starts_with(b"_") && !name.contains(&b'.');
+    is_shard(name) || !(has_extension(name, &COMPANIONS) || is_marker || is_document(name))
+}
+
+/// Whether a file's name is one such as `README.md` or `LICENSE-MIT`, but not `license_0017.txt`.
+pub(super) fn is_document(name: &[u8]) -> bool {
+    const DOCUMENTS: [&str; 8] =
+        ["readme", "license", "licence", "copying", "notice", "citation", "authors", "changelog"];
+    let first_word = name.split(|byte| !byte.is_ascii_alphabetic()).next().unwrap_or_default();
+    is_one_of(first_word, DOCUMENTS) && !name.iter().any(u8::is_ascii_digit)
+}
+
 /// The compressed format that a file starts like. None of them can be read sample by sample.
 pub(super) fn packed_format(start: &[u8]) -> Option<&'static str> {
     let formats: [(&[u8], _); 4] = [
@@ -106,14 +142,6 @@ pub(super) fn packed_format(start: &[u8]) -> Option<&'static str> {
         (b"PK\x03\x04", "zip or spreadsheet"),
     ];
     formats.into_iter().find_map(|(magic, format)| start.starts_with(magic).then_some(format))
-}
-
-/// The split that the last such word of a path names.
-pub(super) fn split_of(path: &[u8]) -> Option<usize> {
-    const SPLITS: [&[&str]; 3] =
-        [&["train", "training"], &["val", "valid", "validation", "dev"], &["test", "testing"]];
-    let mut words = path.rsplit(|byte| !byte.is_ascii_alphabetic());
-    words.find_map(|word| SPLITS.iter().position(|split| is_one_of(word, split.iter().copied())))
 }
 
 /// Python compares names by code point, and reads a byte that is not UTF-8 as a lone surrogate.

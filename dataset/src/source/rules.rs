@@ -9,7 +9,7 @@ use super::{
     folder::{Folder, Tree, join},
     list,
     look_up::{CHUNK, Files},
-    names, pattern,
+    names, pattern, warnings,
 };
 use crate::{
     Dataset, Error, Listing, Manifest, Result,
@@ -46,7 +46,7 @@ impl Indexing {
         let files: Vec<_> = listing.files.iter().map(|file| locate(base, file.as_bytes())).collect();
         Ok(Some(match () {
             _ if !listing.labels.is_empty() => self.index_labelled(base, listing).await?,
-            _ if !files.is_empty() => self.each_file(files, super::tar::index).await?,
+            _ if !files.is_empty() => self.index_tars(files).await?,
             _ if !listing.list.is_empty() && listing.rules == "dali" => {
                 list::index(self, self.list_of(listing).await?, Some(base.into())).await?
             }
@@ -62,23 +62,16 @@ impl Indexing {
     async fn index_labelled(&self, base: &[u8], listing: &Listing) -> Result<Manifest> {
         let (job, base, listing, runtime) = (self.clone(), base.to_vec(), listing.clone(), Handle::current());
         in_parallel(move || {
-            let files = Files { job: &job, runtime, base: &base };
+            let files = Files::new(&job, runtime, &base);
             let (mut rows, mut labels) = (RowsBuilder::default(), listing.labels.into_iter());
             let path = |file: &String| file.as_bytes().to_vec();
             for chunk in listing.files.chunks(CHUNK) {
                 for file in files.look_up(chunk, |file| Some(path(file)), |file| files.find(path(file))) {
-                    let (path, file_size, version) = file?;
-                    rows.push(Entry {
-                        path: &path,
-                        file_size,
-                        version,
-                        label: labels.next(),
-                        ..Entry::default()
-                    });
+                    rows.push(Entry { label: labels.next(), ..file?.entry([], &mut Vec::new()) });
                 }
                 job.tally.add(chunk.len())?;
             }
-            Ok(Manifest::new(Header { base, ..Header::default() }, rows.finish()))
+            Ok(warnings::count_absent(Manifest::new(Header { base, ..Header::default() }, rows.finish())))
         })
         .await
     }

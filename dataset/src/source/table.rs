@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::classes;
+use super::{classes, warnings};
 use crate::{
     Class, Dataset, Error, Manifest, Result,
     manifest::{Entry, Header, RowsBuilder},
@@ -79,7 +79,7 @@ pub(super) fn join(base: Vec<u8>, tables: Vec<Table>, dataset: &Dataset) -> Resu
     if !classes.is_empty() {
         header.classes = classes;
     }
-    Ok(Manifest::new(header, rows.finish()))
+    Ok(warnings::count_absent(Manifest::new(header, rows.finish())))
 }
 
 fn resolve_labels(tables: &[Table], dataset: &Dataset) -> Result<(BTreeMap<String, i64>, Vec<Class>)> {
@@ -89,6 +89,11 @@ fn resolve_labels(tables: &[Table], dataset: &Dataset) -> Result<(BTreeMap<Strin
     let mapped = numbers.keys().any(|&text| dataset.class_map.contains_key(text));
     let any_number = numbers.values().any(Option::is_some);
 
+    if let Some(object) =
+        numbers.keys().find(|text| text.starts_with('{') && text.ends_with('}') && text.contains(':'))
+    {
+        return Err(Error::ObjectLabel { place: place(object) });
+    }
     let mut names = numbers.iter().filter(|(_, number)| number.is_none()).map(|(&text, _)| text);
     if !mapped && let Some(text) = names.find(|text| any_number || looks_numeric(text)) {
         return Err(Error::BadLabel { place: place(text), label: text.into() });

@@ -1,24 +1,28 @@
 //! WebDataset shards: tar files whose members are grouped into samples as the `webdataset` package does.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::{
+    collections::HashSet,
+    io::{self, Read, Seek, SeekFrom},
+};
 
 use bytes::Bytes;
 use feedmill_proto::v1::LabelMember;
 use prost::Message;
 use tokio::runtime::Handle;
 
-use super::{Indexing, names, rules::missing_member, table::Table};
+use super::{Indexing, names, rules::missing_member, table::Table, tar_label::LabelIn};
 use crate::{
-    Error, Result,
+    Error, Manifest, Result,
     error::show,
     manifest::{Entry, KEY_SEPARATOR, Notes, Part},
+    sample_name,
     storage::{Object, read_range},
     tar_header,
     tasks::blocking,
 };
 
-const LABEL_EXTENSIONS: [&str; 3] = ["cls", "label", "class"];
-const LABEL_BYTES: u64 = 4096;
+/// Formats that are decoded, under names that `ImageFolder` does not know.
+const RARE_EXTENSIONS: [&str; 4] = ["jfif", "jpe", "pnm", "pbm"];
 /// How much is read at a time: from disk little more than the headers, from a store enough to be
 /// worth a request.
 const DISK_WINDOW: u64 = 8 << 10;
@@ -30,10 +34,15 @@ struct Member {
     offset: u64,
     size: u64,
     header_hash: u32,
-    /// The content, if this member is a label.
-    label: Option<String>,
-    /// Present if it is, so that a read can tell that the label is still the same.
-    label_member: Option<LabelMember>,
+    label: Option<Label>,
+}
+
+struct Label {
+    text: String,
+    /// By which a read can tell that the label is still the same.
+    member: LabelMember,
+    /// Otherwise the member is a field too.
+    is_whole_member: bool,
 }
 
 struct Shard<'a> {
@@ -42,21 +51,61 @@ struct Shard<'a> {
     /// Relative to the manifest's base.
     path: &'a [u8],
     table: Table,
+    /// Where the last whole member ends.
+    end: u64,
+    /// The keys of the samples that have an image, and of those that have none.
+    pictured: HashSet<Vec<u8>>,
+    imageless: Vec<Vec<u8>>,
 }
 
-pub(super) async fn index(job: Indexing, object: Object, base: usize) -> Result<Table> {
+impl Indexing {
+    pub(super) async fn index_tars(&self, files: Vec<Vec<u8>>) -> Result<Manifest> {
+        let (manifest, dataset) = (self.each_file(files, index).await?, self.dataset.clone());
+        blocking(move || {
+            if let Some((_, first)) = manifest.absent_images().filter(|&(count, _)| count == manifest.len()) {
+                return Err(Error::NoImages {
+                    name: sample_name(&first),
+                    members: first.fields.into_keys().collect(),
+                });
+            }
+            let (place, field) = (&dataset.location, &dataset.label_field);
+            let is_unfound = !field.is_empty() && manifest.labels().all(|label| label.is_none());
+            let warning = is_unfound.then(|| format!("no sample of {place} has the label_field {field:?}"));
+            Ok(manifest.with_warnings(warning))
+        })
+        .await
+    }
+}
+
+async fn index(job: Indexing, object: Object, base: usize) -> Result<Table> {
     let runtime = Handle::current();
     blocking(move || {
-        let mut shard =
-            Shard { job: &job, object: &object, path: &object.location[base..], table: Table::new(&object) };
-        let window = Window { object: &object, runtime, position: 0, start: 0, bytes: Bytes::new() };
-        // Our own errors pass through the `tar` crate inside I/O errors.
-        shard.scan(window).map_err(|error| {
-            error.downcast().unwrap_or_else(|cause| Error::BadTar {
-                place: object.place(),
-                cause: cause.to_string().escape_debug().take(200).collect(),
-            })
-        })?;
+        let mut shard = Shard {
+            job: &job,
+            object: &object,
+            path: &object.location[base..],
+            table: Table::new(&object),
+            end: 0,
+            pictured: HashSet::new(),
+            imageless: Vec::new(),
+        };
+        let window =
+            Window { object: &object, runtime: runtime.clone(), position: 0, start: 0, bytes: Bytes::new() };
+        if let Err(error) = shard.scan(window) {
+            // Our own errors pass through the `tar` crate inside I/O errors. Its own would quote the file, whatever that is.
+            return Err(match (error.downcast(), object.place()) {
+                (Ok(ours), _) => ours,
+                (Err(_), place) => match names::packed_format(&runtime.block_on(object.read_start())?) {
+                    Some(format) => Error::Packed { place, format },
+                    None => Error::BadTar { place, offset: shard.end.min(object.size) },
+                },
+            });
+        }
+        if let Some(key) = shard.imageless.iter().find(|key| shard.pictured.contains(*key)) {
+            let problem =
+                "has members with no image next to them; keep each sample's together with `tar --sort=name`";
+            return Err(shard.bad_sample(key, problem.into()));
+        }
         object.check_file()?;
         Ok(shard.table)
     })
@@ -65,7 +114,7 @@ pub(super) async fn index(job: Indexing, object: Object, base: usize) -> Result<
 
 impl Shard<'_> {
     fn scan(&mut self, window: Window) -> io::Result<()> {
-        let (mut key, mut members, mut end) = (Vec::new(), Vec::new(), 0u64);
+        let (mut key, mut members) = (Vec::new(), Vec::new());
         let mut archive = tar::Archive::new(window);
         // Shards joined with `cat` have an end marker between them.
         archive.set_ignore_zeros(true);
@@ -73,7 +122,7 @@ impl Shard<'_> {
             let mut entry = entry?;
             let (offset, size, name) =
                 (entry.raw_file_position(), entry.size(), entry.path_bytes().into_owned());
-            end = offset.saturating_add(size);
+            self.end = offset.saturating_add(size);
             let kind = entry.header().entry_type();
             let Some((member_key, extension)) =
                 split_name(&name).filter(|_| kind.is_file() || kind.is_contiguous())
@@ -85,47 +134,23 @@ impl Shard<'_> {
                 key = member_key.into();
             }
             let header_hash = tar_header::hash(entry.header().as_bytes());
-            let (mut label, mut label_member) = (None, None);
-            if self.is_label(extension) {
+            let mut label = None;
+            if let Some(holder) = LabelIn::member(extension, &self.job.dataset) {
                 let mut content = Vec::new();
-                entry.by_ref().take(LABEL_BYTES).read_to_end(&mut content)?;
+                entry.by_ref().take(holder.most_bytes() + 1).read_to_end(&mut content)?;
+                let text = holder
+                    .read(&content)
+                    .map_err(|problem| io::Error::other(self.bad_sample(&key, problem)))?;
                 let checksum = tar_header::checksum(header_hash, &content);
-                label_member = Some(LabelMember { offset, size: content.len() as u32, checksum });
-                let text = String::from_utf8(content).ok().filter(|_| size <= LABEL_BYTES);
-                let problem =
-                    || io::Error::other(self.bad_sample(&key, "has a label that is not a short text".into()));
-                label = Some(text.ok_or_else(problem)?);
+                let member = LabelMember { offset, size: content.len() as u32, checksum };
+                label = text.map(|text| Label { text, member, is_whole_member: holder == LabelIn::Text });
             }
-            members.push(Member {
-                extension: extension.into(),
-                offset,
-                size,
-                header_hash,
-                label,
-                label_member,
-            });
+            members.push(Member { extension: extension.into(), offset, size, header_hash, label });
         }
-        if end.saturating_add(2 * tar_header::SIZE) > self.object.size {
-            return Err(io::Error::other("it ends before its end marker, so it is cut short"));
+        if self.end.saturating_add(2 * tar_header::SIZE) > self.object.size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
         }
         self.add_sample(&key, &mut members).map_err(io::Error::other)
-    }
-
-    fn is_label(&self, extension: &[u8]) -> bool {
-        match self.job.dataset.label_field.as_str() {
-            // An imported reader hands on every member as it is.
-            "" if self
-                .job
-                .dataset
-                .listing
-                .as_ref()
-                .is_some_and(|listing| !listing.files.is_empty() && listing.labels.is_empty()) =>
-            {
-                false
-            }
-            "" => names::is_one_of(extension, LABEL_EXTENSIONS),
-            given => names::is_one_of(extension, given.split(';')),
-        }
     }
 
     /// Takes all of `members`.
@@ -140,6 +165,11 @@ impl Shard<'_> {
             return Err(self
                 .bad_sample(key, format!("has two members named {}; remove one", show(&pair[0].extension))));
         }
+        let is_document = key.rsplit(|&byte| byte == b'/').next().is_some_and(names::is_document);
+        if is_document && matches!(self.find_image(key, members), Ok(None)) {
+            members.clear();
+            return Ok(());
+        }
         if let Some(listing) = &self.job.dataset.listing
             && let Some(missing) = missing_member(
                 listing,
@@ -153,15 +183,22 @@ impl Shard<'_> {
                 Err(self.bad_sample(key, format!("has no member {missing}")))
             };
         }
-        let image = members.remove(self.find_image(key, members)?);
-        let labelled = members.iter().position(|member| member.label.is_some());
-        let labelled = labelled.map(|index| members.remove(index));
-        let (label, label_member) =
-            labelled.map_or((None, None), |member| (member.label, member.label_member));
+        let image = self.find_image(key, members)?.map(|index| members.remove(index));
+        let labelled =
+            members.iter_mut().enumerate().find_map(|(index, member)| Some((index, member.label.take()?)));
+        if let Some((index, _)) = labelled.as_ref().filter(|(_, label)| label.is_whole_member) {
+            members.remove(*index);
+        }
+        let (label, label_member) = labelled.map(|(_, label)| (label.text, label.member)).unzip();
 
         let mut parts = Vec::new();
-        for Member { extension, offset, size, header_hash, .. } in
-            [image].into_iter().chain(members.drain(..))
+        if image.is_some() {
+            self.pictured.insert(key.into());
+        } else {
+            self.imageless.push(key.into());
+            Part::Absent.pack(&mut parts);
+        }
+        for Member { extension, offset, size, header_hash, .. } in image.into_iter().chain(members.drain(..))
         {
             Part::Member { extension: &extension, offset, size, header_hash }.pack(&mut parts);
         }
@@ -180,15 +217,19 @@ impl Shard<'_> {
         self.job.tally.add(1)
     }
 
-    fn find_image(&self, key: &[u8], members: &[Member]) -> Result<usize> {
+    fn find_image(&self, key: &[u8], members: &[Member]) -> Result<Option<usize>> {
         let all = |wanted: &dyn Fn(&[u8]) -> bool| -> Vec<_> {
             (0..members.len()).filter(|&index| wanted(&members[index].extension)).collect()
         };
         let found = match self.job.dataset.image_field.as_str() {
             // `jpg` goes before `mask.png`.
-            "" => Some(all(&names::is_image_extension))
-                .filter(|plain| !plain.is_empty())
-                .unwrap_or_else(|| all(&names::is_image)),
+            "" => {
+                let kinds: [fn(&[u8]) -> bool; 3] =
+                    [names::is_image_extension, names::is_image, |extension| {
+                        names::is_one_of(extension, RARE_EXTENSIONS)
+                    }];
+                kinds.iter().map(|kind| all(kind)).find(|found| !found.is_empty()).unwrap_or_default()
+            }
             given => given
                 .split(';')
                 .flat_map(|choice| all(&|extension| names::is_one_of(extension, [choice])))
@@ -197,9 +238,12 @@ impl Shard<'_> {
         };
         let listed = || members.iter().map(|member| show(&member.extension)).collect::<Vec<_>>().join(", ");
         match found[..] {
-            [index] => Ok(index),
-            [] => Err(self.bad_sample(key, format!("has no image among {}; set image_field, or keep each sample's members together with `tar --sort=name`", listed()))),
-            _ => Err(self.bad_sample(key, format!("has several images among {}; choose one with image_field", listed()))),
+            [index] => Ok(Some(index)),
+            [] => Ok(None),
+            _ => Err(self.bad_sample(
+                key,
+                format!("has several images among {}; choose one with image_field", listed()),
+            )),
         }
     }
 

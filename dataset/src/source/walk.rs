@@ -1,6 +1,6 @@
 //! Lists a tree of folders on disk in parallel, following the symlinks that the data roots allow.
 
-use std::{ffi::CStr, os::fd::OwnedFd};
+use std::os::fd::OwnedFd;
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, Dir, DirEntry, FileType, Stat};
@@ -25,14 +25,14 @@ const CHUNK: usize = 2048;
 
 pub(super) async fn list(job: &Indexing, base: &[u8]) -> Result<Tree> {
     let walk = Walk { job: job.clone(), base: base.into() };
-    Ok(Tree { folders: in_parallel(move || walk.below(Vec::new(), &[])).await? })
+    Ok(Tree { folders: in_parallel(move || walk.below(Vec::new(), &[])).await?, warning: None })
 }
 
 enum Found {
     Image { size: u64, version: u64 },
-    Shard,
+    Noted,
     Folder,
-    Other,
+    Ignored,
 }
 
 struct Walk {
@@ -63,40 +63,42 @@ impl Walk {
     /// A folder's files, and the paths of its subfolders.
     fn sort_out(&self, fd: OwnedFd, path: Vec<u8>, entries: Vec<DirEntry>) -> Result<(Folder, Vec<Vec<u8>>)> {
         let chunks = entries.par_chunks(CHUNK).map(|chunk| {
-            let found: Vec<_> = chunk
-                .iter()
-                .map(|entry| self.look_up(&fd, &path, entry.file_name()))
-                .collect::<Result<_>>()?;
+            let found: Vec<_> =
+                chunk.iter().map(|entry| self.look_up(&fd, &path, entry)).collect::<Result<_>>()?;
             self.job.tally.add(found.iter().filter(|found| matches!(found, Found::Image { .. })).count())?;
             Ok(found)
         });
         let found: Vec<_> = chunks.collect::<Result<_>>()?;
 
-        let (mut images, mut shards, mut children) = (RowsBuilder::default(), Vec::new(), Vec::new());
+        let (mut images, mut others, mut children) = (RowsBuilder::default(), Vec::new(), Vec::new());
         for (entry, found) in entries.iter().zip(found.into_iter().flatten()) {
             let name = entry.file_name().to_bytes();
             match found {
                 Found::Image { size, version } => {
                     images.push(Entry { path: name, file_size: size, version, ..Entry::default() })
                 }
-                Found::Shard => shards.push(name.into()),
+                Found::Noted => others.push(name.into()),
                 Found::Folder => children.push(join(&path, name)),
-                Found::Other => {}
+                Found::Ignored => {}
             }
         }
-        Ok((Folder { path, images: images.finish(), shards }, children))
+        Ok((Folder { path, images: images.finish(), others }, children))
     }
 
-    fn look_up(&self, folder: &OwnedFd, path: &[u8], name: &CStr) -> Result<Found> {
+    fn look_up(&self, folder: &OwnedFd, path: &[u8], entry: &DirEntry) -> Result<Found> {
+        let name = entry.file_name();
         let location = || [&self.base[..], &join(path, name.to_bytes())].concat();
         let is_image = self.job.is_image(name.to_bytes());
+        if !is_image && entry.file_type() == FileType::RegularFile {
+            return Ok(Found::Noted);
+        }
         let is_data = is_image || names::is_shard(name.to_bytes());
         let mut stat = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)
             .map_err(|cause| Error::read(&location(), cause))?;
         if file_type(&stat) == FileType::Symlink {
             stat = match self.job.access.open(&location()) {
                 Ok((_, target)) => target,
-                Err(error) if !is_data && error.kind() == ErrorKind::NotFound => return Ok(Found::Other),
+                Err(error) if !is_data && error.kind() == ErrorKind::NotFound => return Ok(Found::Ignored),
                 Err(error) => return Err(error),
             };
         }
@@ -105,8 +107,8 @@ impl Walk {
             FileType::RegularFile if is_image => {
                 Found::Image { size: stat.st_size as u64, version: Stamp::of_file(&stat).version }
             }
-            FileType::RegularFile if is_data => Found::Shard,
-            _ => Found::Other,
+            FileType::RegularFile if names::is_noted(name.to_bytes()) => Found::Noted,
+            _ => Found::Ignored,
         })
     }
 }
@@ -118,7 +120,7 @@ fn sorted_entries(job: &Indexing, folder: &OwnedFd, is_top: bool) -> rustix::io:
         let entry = entry?;
         let name = entry.file_name().to_bytes();
         let other_file =
-            entry.file_type() == FileType::RegularFile && !job.is_image(name) && !names::is_shard(name);
+            entry.file_type() == FileType::RegularFile && !job.is_image(name) && !names::is_noted(name);
         if !(other_file
             || name == b"."
             || name == b".."

@@ -131,3 +131,91 @@ async fn a_saved_manifest_is_a_dataset_that_moves_with_its_files_and_ignores_new
         &["other labels than the class map"],
     );
 }
+
+#[tokio::test]
+async fn splits_are_not_taken_for_classes() {
+    for paths in [
+        "train/cat/0.jpg train/dog/0.jpg test/cat/0.jpg test/dog/0.jpg",
+        "train2017/0.jpg val2017/0.jpg unlabeled2017/0.jpg annotations/a.json",
+        "train/cat/0.jpg train/dog/0.jpg unseen/cat/0.jpg",
+        "train/cat/0.jpg train/dog/0.jpg",
+        "seg_train/a/0.jpg seg_test/b/0.jpg seg_pred/0.jpg",
+    ] {
+        assert_fails(index(tree(paths.split(' ')).path()).await, &["splits", "train", "class map"]);
+    }
+    for paths in ["bus/0.jpg train/0.jpg", "bullet_train/0.jpg test_tube/0.jpg", "invalid/0.jpg valid/0.jpg"]
+    {
+        let manifest = index(tree(paths.split(' ')).path()).await.unwrap();
+        assert_eq!((manifest.classes().len(), manifest.warnings().len()), (2, 0));
+    }
+    for paths in ["fit/cat/0.jpg fit/dog/0.jpg probe/cat/0.jpg", "cat/train/0.jpg cat/val/0.jpg dog/0.jpg"] {
+        assert!(index(tree(paths.split(' ')).path()).await.unwrap().warnings()[0].contains("splits"));
+    }
+    let dir = tree(["test/0.jpg", "train/0.jpg"]);
+    let meant =
+        Dataset { class_map: [("test".into(), 0), ("train".into(), 1)].into(), ..dataset(dir.path()) };
+    assert_eq!(index_with(&meant, &Access::unrestricted()).await.unwrap().len(), 2);
+}
+
+#[tokio::test]
+async fn files_that_are_left_out_are_counted_and_change_no_row() {
+    let read = ["a/0.jpg", "b/0.jpg"];
+    let quiet = ["a/0.txt", "a/Thumbs.db", "b/._1.jfif", "b/README", "a.tar", "download"];
+    let plain = index(tree(read.iter().chain(&quiet)).path()).await.unwrap();
+    assert!(plain.warnings().is_empty(), "{:?}", plain.warnings());
+
+    let dir = tree(read.iter().chain(&["a/1.avif", "b/1.jfif", "b/x/2.JFIF", "top.png"]));
+    let manifest = index(dir.path()).await.unwrap();
+    assert_eq!(manifest.digest(), plain.digest());
+    let told = manifest.warnings().join("\n");
+    for words in ["3 files", "(2 .jfif, 1 .avif)", "a/1.avif", "1 file", "beside the class folders"] {
+        assert!(told.contains(words), "{told}");
+    }
+    manifest.save(&dir.path().join("saved")).unwrap();
+    assert_eq!(index(dir.path().join("saved")).await.unwrap().warnings(), manifest.warnings());
+    assert!(index(dir.path().join("a/*")).await.unwrap().warnings()[0].contains("1 .avif"));
+    assert_fails(index(dir.path().join("b/x")).await, &["no samples", "1 .jfif"]);
+    assert!(
+        index(tree(["all/cat/0.jpg", "all/dog/0.jpg"]).path()).await.unwrap().warnings()[0]
+            .contains("one class")
+    );
+}
+
+#[tokio::test]
+async fn metadata_csv_gives_the_labels_where_folders_would_give_wrong_ones() {
+    let with = async |images: &str, place: &str, text: &str| {
+        let dir = tree(images.split(' '));
+        fs::write(dir.path().join(place), text).unwrap();
+        let manifest = index(dir.path()).await.unwrap();
+        (Vec::from_iter(manifest.labels().flatten()), manifest.warnings().join("\n"), manifest)
+    };
+    let (labels, told, manifest) = with(
+        "images/0.jpg images/1.jpg",
+        "metadata.csv",
+        "file_name,label,text\nimages/0.jpg,2,a\nimages/1.jpg,1,b",
+    )
+    .await;
+    assert_eq!((labels, &*told), (vec![2, 1], ""));
+    assert_eq!(field(&local_reader(), &manifest, "text").await, [Some("a".into()), Some("b".into())]);
+    let (labels, told, _) =
+        with("train/0.jpg train/1.jpg", "train/metadata.csv", "file_name,label\n0.jpg,5").await;
+    assert!(labels == [5] && told.contains("1 file") && told.contains("does not list"), "{told}");
+    let parts = "a/0.jpg a/1.jpg b/2.jpg";
+    assert_eq!(
+        with(parts, "metadata.csv", "file_name,label\na/0.jpg,7\na/1.jpg,8\nb/2.jpg,7").await.0,
+        [7, 8, 7]
+    );
+
+    for (images, name, text) in [
+        (parts, "metadata.csv", "file_name,label\nb/2.jpg,b\na/0.jpg,a\na/1.jpg,a"),
+        ("0.jpg 1.jpg", "metadata.csv", "file_name,text\n1.jpg,one"),
+        ("images/0.jpg", "metadata.csv", "patient,age\n1,40"),
+        ("images/0.jpg images/1.jpg", "metadata.csv", "file_name,text\nimages/1.jpg,one"),
+        ("images/0.jpg", "metadata.jsonl", "{}"),
+        ("images/0.jpg", "labels.csv", "id,label\n0,5"),
+    ] {
+        let (_, told, manifest) = with(images, name, text).await;
+        assert_eq!(manifest.digest(), index(tree(images.split(' ')).path()).await.unwrap().digest());
+        assert!(told.contains(name) && told.contains("is not read"), "{told}");
+    }
+}

@@ -1,6 +1,6 @@
 use std::fs;
 
-use feedmill_dataset::{Access, Dataset, Manifest, Result};
+use feedmill_dataset::{Access, Dataset, Gap, Listing, Manifest, Result};
 use tempfile::TempDir;
 
 use crate::support::*;
@@ -74,7 +74,7 @@ async fn columns_can_be_named_and_the_others_become_fields() {
     named.class_map = [("Hund".into(), 9), ("Katze".into(), 4)].into();
     let manifest = index_with(&named, &Access::unrestricted()).await.unwrap();
     assert_eq!(contents(&manifest).await, [("a.jpg".into(), Some(9)), ("no extension".into(), Some(4))]);
-    assert_eq!(field(&local_reader(), &manifest, "Text").await, [Some("two\nlines".into()), Some("".into())]);
+    assert_eq!(field(&local_reader(), &manifest, "Text").await, [Some("two\nlines".into()), None]);
     named.class_map.remove("Katze");
     assert_fails(index_with(&named, &Access::unrestricted()).await, &["line 4", "Katze", "class map"]);
 }
@@ -86,4 +86,90 @@ async fn a_list_cannot_reach_outside_the_roots() {
     fs::write(&path, "a.jpg\n../b.jpg").unwrap();
     let access = Access::under([dir.path().join("root")]).unwrap();
     assert_fails(index_with(&dataset(path), &access).await, &["line 2", "outside the data roots"]);
+}
+
+#[tokio::test]
+async fn a_quote_in_a_caption_swallows_no_rows() {
+    let dir = tree(["a.jpg", "b.jpg", "c.jpg"]);
+    let captions = async |text: String| {
+        let manifest = index_text(&dir, text).await.unwrap();
+        Vec::from_iter(field(&local_reader(), &manifest, "text").await.into_iter().flatten())
+    };
+    for [a, b, c] in [
+        ["\"Open", "plain", "\"Again"],
+        ["\"Open", "plain", "a nail of 5\""],
+        ["\"Hello\" she said", "\"Whole\"", "x"],
+        ["x", "y", "\"Last"],
+    ] {
+        assert_eq!(captions(format!("path\ttext\na.jpg\t{a}\nb.jpg\t{b}\nc.jpg\t{c}\n")).await, [a, b, c]);
+        assert_eq!(captions(format!("text\tpath\n{a}\ta.jpg\n{b}\tb.jpg\n{c}\tc.jpg")).await, [a, b, c]);
+    }
+    let quoted = ["two\tcells\nin two\tlines", "\"Hi\", a\ttab"];
+    let [a, b] = quoted.map(|text| format!("\"{}\"", text.replace('"', "\"\"")));
+    assert_eq!(captions(format!("path\ttext\n\"a.jpg\"\t{a}\nb.jpg\t{b}\n")).await, quoted);
+    assert_eq!(captions(format!("text\tpath\n{a}\ta.jpg\n{b}\tb.jpg\n")).await, quoted);
+    for last in ["\"Again", "a nail of 5\""] {
+        let text = format!("path,text\na.jpg,\"Open\nb.jpg,plain\nc.jpg,{last}\n");
+        assert_fails(index_text(&dir, text).await, &["line 2", "quote"]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_quotes_nothing_of_a_file_that_is_no_list() {
+    let dir = tree(["a/0.jpg"]);
+    crate::tar::write_tar(&dir.path().join("good.tar"), [("a.jpg", "")]);
+    let (access, at) = (Access::under([dir.path()]).unwrap(), |name: &str| dir.path().join(name));
+    let through = |rules: &str| Dataset {
+        listing: Some(Listing {
+            rules: rules.into(),
+            list: at("private").display().to_string(),
+            ..Listing::default()
+        }),
+        ..dataset(dir.path())
+    };
+    for text in [
+        "s3cret:x:0:0:root:/root:/bin/bash\n".repeat(30),
+        "-----BEGIN s3cret KEY-----\ns3cret\n".into(),
+        "/s3cret/outside\n".into(),
+        "a\ns3cret\n".into(),
+        "good.tar\ns3cret\n".into(),
+        "id,label\ns3cret,s3cret\n".into(),
+        "id,s3cret,s3cret\n".into(),
+        "user\ts3cret\n".into(),
+        "TOKEN=s3cret LOGO=logo.png\n".into(),
+        "s3cret.png\npassword\nother\n".into(),
+    ] {
+        fs::write(at("private"), &text).unwrap();
+        for dataset in
+            [dataset(at("private")), dataset(at("{good.tar,private}")), through("dali"), through("rocal")]
+        {
+            let message = index_with(&dataset, &access).await.unwrap_err().to_string();
+            assert!(message.contains("private") && !message.contains("s3cret"), "{message}");
+        }
+    }
+    for (text, words) in [("gone.jpg 0\n", ["line 1", "gone.jpg"]), ("a/0.jpg\nb\nc\n", ["line 2", "/b"])] {
+        fs::write(at("list"), text).unwrap();
+        assert_fails(index_with(&dataset(at("list")), &access).await, &words);
+    }
+    assert_fails(index_text(&dir, "id\nimg0").await, &["line 2", "img0"]);
+}
+
+#[tokio::test]
+async fn rows_that_lead_to_no_image_are_bad_samples_if_the_job_skips() {
+    let dir = tree(["a.jpg"]);
+    let kept = Dataset { keeps_absent_files: true, ..dataset(dir.path().join("list.txt")) };
+    let keeping = async |text: &str| {
+        assert_fails(index_text(&dir, text).await, &["line "]);
+        index_with(&kept, &Access::unrestricted()).await
+    };
+    let manifest =
+        keeping("path,text,label\ngone.jpg,x,ant\na.jpg,y,cat\n,z,cat\na.jpg,bee\n").await.unwrap();
+    assert_eq!(gaps(&manifest).await, [Some(Gap::File), None, Some(Gap::Image), Some(Gap::Label)]);
+    // The labels are those that the whole dataset would have.
+    assert_eq!(manifest.sample(1).label, Some(1));
+    assert!(manifest.warnings()[0].contains("2 of 4") && manifest.warnings()[0].contains("gone.jpg"));
+
+    assert_fails(keeping("gone.jpg 0\nlost.jpg 1").await, &["line 1", "gone.jpg"]);
+    assert_fails(keeping("a.jpg,cat\nTotal,all").await, &["line 2", "Total"]);
+    assert_fails(keeping("path,label\n,cat").await, &["line 2", "no path"]);
 }

@@ -1,6 +1,6 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
-use feedmill_dataset::{Access, Dataset, ErrorKind, Order, Sampling, sample_name};
+use feedmill_dataset::{Access, Dataset, ErrorKind, Gap, Manifest, Order, Sampling, sample_name};
 
 use crate::support::*;
 
@@ -116,4 +116,106 @@ async fn a_folder_of_several_splits_is_not_mixed() {
     fs::write(dir.path().join("preview.png"), "preview").unwrap();
     assert_fails(index(dir.path()).await, &["both images and shards"]);
     assert_eq!(contents(&index(dir.path().join("*.png")).await.unwrap()).await, [("preview".into(), None)]);
+}
+
+#[tokio::test]
+async fn a_sample_without_its_image_is_kept_as_a_bad_one_and_documents_are_no_samples() {
+    let dir = tempfile::tempdir().unwrap();
+    let whole =
+        [("LICENSE.txt", ""), ("v1.0/0.jpg", ""), ("v1.0/0.cls", "3"), ("README.md", ""), ("2.jfif", "two")];
+    write_tar(&dir.path().join("0.tar"), whole);
+    write_tar(&dir.path().join("1.tar"), [("v1.0/1.cls", "4"), ("v1.0/1.txt", "a"), ("license_7.txt", "b")]);
+    let manifest = index(dir.path()).await.unwrap();
+    assert_eq!(gaps(&manifest).await, [None, Some(Gap::Label), Some(Gap::Image), Some(Gap::Image)]);
+    assert!(sample_name(&manifest.sample(2)).starts_with("v1.0/1 in "));
+    assert_eq!(contents(&manifest).await[1..3], [("two".into(), None), ("".into(), Some(4))]);
+    assert_fails(index(dir.path().join("1.tar")).await, &["no image among", "image_field"]);
+}
+
+#[tokio::test]
+async fn a_label_is_found_by_its_key_in_json_and_an_object_is_never_a_class() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("0.tar");
+    let texts =
+        [r#"{"label": 10, "of": {"kind": "dog"}}"#, r#"{"label": 2.0, "of": {"kind": "cat"}}"#, "{", "{}"];
+    write_tar(
+        &path,
+        (0..4).flat_map(|row| [(format!("{row}.jpg"), ""), (format!("{row}.json"), texts[row])]),
+    );
+    let by = async |label_field: &str| {
+        index_with(&Dataset { label_field: label_field.into(), ..dataset(&path) }, &Access::unrestricted())
+            .await
+    };
+    let manifest = by("json.label").await.unwrap();
+    assert!(manifest.labels().eq([Some(10), Some(2), None, None]));
+    assert_eq!(field(&local_reader(), &manifest, "json").await, texts.map(|text| Some(text.into())));
+    assert!(by("json.of.kind").await.unwrap().labels().eq([Some(1), Some(0), None, None]));
+    assert!(by("json.lable").await.unwrap().warnings()[0].contains("json.lable"));
+    assert_fails(by("json.of").await, &["\"0\"", "several values"]);
+    assert_fails(by("json").await, &["0.tar", "JSON object", "json.label"]);
+
+    write_tar(&path, [("0.jpg", ""), ("0.json", &texts[0].replace("10", "11"))]);
+    let relabelled = by("json.label").await.unwrap();
+    relabelled.save(&dir.path().join("saved")).unwrap();
+    write_tar(&path, [("0.jpg", ""), ("0.json", texts[0])]);
+    let stale = samples(&index(dir.path().join("saved")).await.unwrap());
+    assert_eq!(read(&local_reader(), stale).await.unwrap_err().kind(), ErrorKind::Changed);
+}
+
+async fn index_shards(names: &str) -> feedmill_dataset::Result<Manifest> {
+    let dir = tree(names.split(' '));
+    for name in names.split(' ').filter(|name| name.ends_with(".tar")) {
+        write_tar(&dir.path().join(name), [("a.jpg", name)]);
+    }
+    index(dir.path()).await
+}
+
+#[tokio::test]
+async fn splits_are_known_by_the_shape_of_their_names() {
+    for names in [
+        "train-000.tar train-001.tar eval-000.tar",
+        "train-00000-of-00001-9f2c01ab.tar unsupervised-00000-of-00001-77e0d3aa.tar",
+        "fit-0.tar probe-0.tar",
+        "tr-0.tar te-0.tar",
+        "lernen0.tar lernen1.tar pruefen2.tar",
+        "coco-0.tar coco-1.tar coco-minival-0.tar",
+        "query/0.tar gallery/0.tar",
+        "train.tar unseen.tar",
+        "train2017-0.tar val2017-0.tar",
+    ] {
+        assert_fails(index_shards(names).await, &["several splits", "pattern"]);
+    }
+    for names in [
+        "00000.tar 00001.tar",
+        "train-00000-of-00002-9f2c01ab.tar train-00001-of-00002-abcdefab.tar",
+        "part-0-1b9d6bcd-bbfd-4b2d.tar part-0-c3e1f00a-face-1234.tar",
+        "x7kq2mzp-0.tar qzxkwpmr-0.tar qzxkwp12-0.tar",
+        "2024-01-31-0.tar 2024-02-01-0.tar 20240301T1200Z-0.tar",
+        "crawl-2024-Jan-0.tar crawl-2024-Feb-0.tar",
+        "rank0/shard-0.tar rank1/shard-0.tar",
+        "part-aa.tar part-ab.tar xaa.tar",
+        "cat.tar dog.tar",
+        "n01440764.tar n01443537.tar",
+        "train-coco-0.tar train-laion-0.tar",
+    ] {
+        let manifest = index_shards(names).await.unwrap_or_else(|error| panic!("{error}"));
+        assert_eq!(manifest.len() as usize, names.split(' ').count());
+    }
+}
+
+#[tokio::test]
+async fn a_compressed_shard_among_others_is_named() {
+    for packed in ["part-1.tar.gz", "part-1.tgz", "part-1.tar.zst"] {
+        assert_fails(index_shards(&format!("part-0.tar {packed}")).await, &[packed, "unpack"]);
+        assert_fails(index_shards(packed).await, &[packed, "unpack"]);
+    }
+    let unpacked = index_shards("part-0.tar part-0.tar.gz part-0.tgz sizes.json _SUCCESS").await.unwrap();
+    assert!(unpacked.warnings().is_empty());
+    let beside = index_shards("part-0.tar annotations.tar.gz").await.unwrap();
+    assert!(beside.warnings()[0].contains("annotations.tar.gz"));
+
+    let dir = tree(["1.tar.gz"]);
+    write_tar(&dir.path().join("0.tar"), [("a.jpg", "")]);
+    fs::write(dir.path().join("1.tar.gz"), b"\x1f\x8b\x08").unwrap();
+    assert_fails(index(dir.path().join("*")).await, &["1.tar.gz is a gzip file"]);
 }

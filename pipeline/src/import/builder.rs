@@ -221,7 +221,11 @@ impl Builder {
     }
 
     pub fn output(&mut self, name: &str, from: &Handle) {
-        self.pipeline.outputs.push(Output { name: name.to_owned(), from: from.name.clone(), length: None });
+        self.pipeline.outputs.push(Output {
+            name: name.to_owned(),
+            from: from.name.clone(),
+            ..Output::default()
+        });
     }
 
     pub fn report(&mut self, subject: &str, Refusal(reason): Refusal) {

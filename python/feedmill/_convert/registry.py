@@ -114,7 +114,7 @@ def views(transform: object) -> dict[str, Conversion]:
     return made
 
 
-def convert(transform: object, labels: bool, fields: Mapping[str, str]) -> dict[str, Node]:
+def convert(transform: object, labels: bool, fields: Mapping[str, str | Node]) -> dict[str, Node]:
     """The outputs: the views, the labels if they are wanted, and a field under each name."""
     made = views(transform)
     soft = [ops.one_hot(LABEL, view.node, **view.soft_labels) for view in made.values() if view.soft_labels]
@@ -122,7 +122,8 @@ def convert(transform: object, labels: bool, fields: Mapping[str, str]) -> dict[
         raise ConversionError("a mixed view needs labels of its own; mix only a single view")
     outputs = {name: view.node for name, view in made.items()}
     others = [("labels", soft[0] if soft else LABEL)] if labels else []
-    for name, node in others + [(name, field(source)) for name, source in fields.items()]:
+    others += [(name, field(each) if isinstance(each, str) else each) for name, each in fields.items()]
+    for name, node in others:
         if name in outputs:
             raise ConversionError(f'two outputs are called "{name}"; rename a view or a field')
         outputs[name] = node

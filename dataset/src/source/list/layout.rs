@@ -4,11 +4,14 @@
 
 use std::iter;
 
-use crate::{Dataset, source::names};
+use super::quotes;
+use crate::{Dataset, ErrorKind, source::names};
 
 const DELIMITERS: [u8; 4] = [b'\t', b';', b',', b'|'];
 /// How many lines of title or comment may come before a header.
 const TITLE_LINES: usize = 64;
+/// How many rows tell whether a file is a list.
+pub(super) const TELLING_ROWS: usize = 16;
 
 /// What is wrong with a line of a list.
 #[derive(Debug, thiserror::Error)]
@@ -19,16 +22,23 @@ pub enum ListProblem {
         "it has {found} cells where {expected} are expected; quote cells that hold the delimiter, and name every column in a header row"
     )]
     CellCount { found: usize, expected: usize },
-    #[error("it has no path; fill it in or remove the row")]
+    #[error("it has no path; fill it in, remove the row, or skip bad samples")]
     NoPath,
     #[error("a quote is opened and not closed; close it, and double any quote inside a cell")]
     OpenQuote,
     #[error("the header has no column {0:?}; correct the option or the header")]
     NoColumn(String),
-    #[error("the header names {0:?} twice; rename one")]
-    SameColumn(String),
+    #[error("the header has one name twice, in columns {0} and {1}; rename one")]
+    SameColumn(usize, usize),
+    #[error(
+        "it names no image that can be read, and the file does not look like a list, so it is not quoted; \
+         name a list whose paths start at its folder, or run `feedmill index` on it to see more"
+    )]
+    NotAList(ErrorKind),
     #[error("{0}; if this line is a header, call the column of paths `path`, or name it in image_field")]
     NotHeader(Box<crate::Error>),
+    #[error("{0}; restore the file, remove the row, or skip bad samples")]
+    Absent(Box<crate::Error>),
     #[error("{0}")]
     File(Box<crate::Error>),
 }
@@ -44,9 +54,24 @@ pub(super) struct Line {
     pub fields: Vec<String>,
 }
 
+impl Line {
+    /// Settings and JSON can end in an image's name too.
+    pub fn names_image(&self) -> bool {
+        let path = &self.path;
+        names::is_image(path.as_bytes())
+            && !path.contains(['"', '{'])
+            && !path.contains(": ")
+            && !path.split('/').next().unwrap_or_default().contains('=')
+    }
+}
+
 pub(super) struct Layout {
     /// `None` means that white space parts a path from its label.
     delimiter: Option<u8>,
+    /// Whether quotes enclose cells. Many programs write tabs or bars between cells, and leave their quotes as they are.
+    quoting: bool,
+    /// Whether a row without a path, or with too few cells, is kept as an incomplete sample.
+    keeps_gaps: bool,
     /// The lines up to and including the header.
     pub skipped: usize,
     width: usize,
@@ -60,9 +85,16 @@ impl Layout {
     pub fn detect(text: &str, dataset: &Dataset) -> Result<Self, Failure> {
         let is_data = |line: &str| !line.starts_with('#') && after_image_name(line).is_some();
         for (index, line) in text.lines().take(TITLE_LINES).take_while(|line| !is_data(line)).enumerate() {
-            if let Some(layout) =
+            if let Some(mut layout) =
                 Self::from_header(line, index + 1, dataset).map_err(|problem| (index as u64 + 1, problem))?
             {
+                let body = layout.body(text);
+                if let Some(delimiter @ (b'\t' | b'|')) = layout.delimiter
+                    && body.contains('"')
+                {
+                    layout.quoting = records(body, delimiter, true)
+                        .all(|(raw, cells)| layout.is_one_row(raw, &cells, delimiter.into()));
+                }
                 return Ok(layout);
             }
         }
@@ -79,14 +111,26 @@ impl Layout {
             None => DELIMITERS.into_iter().find(|delimiter| first.as_bytes().contains(delimiter)),
         };
         let delimiter = delimiter.filter(|&delimiter| delimiter != b'\t');
-        Ok(Self { delimiter, skipped: 0, width: 2, path: 0, label: Some(1), fields: Vec::new() })
+        Ok(Self {
+            delimiter,
+            quoting: true,
+            keeps_gaps: dataset.keeps_absent_files,
+            skipped: 0,
+            width: 2,
+            path: 0,
+            label: Some(1),
+            fields: Vec::new(),
+        })
     }
 
     fn from_header(line: &str, skipped: usize, dataset: &Dataset) -> Result<Option<Self>, ListProblem> {
         let line = line.trim_start_matches('#');
         let words = (None, line.split_whitespace().map(String::from).collect());
         let splits = DELIMITERS.into_iter().map(|delimiter| {
-            (Some(delimiter), records(line, delimiter).next().map(|(_, cells)| cells).unwrap_or_default())
+            (
+                Some(delimiter),
+                records(line, delimiter, true).next().map(|(_, cells)| cells).unwrap_or_default(),
+            )
         });
         let headers = splits.chain([words]).filter_map(|(delimiter, cells): (_, Vec<_>)| {
             let path = names::find_column(&cells, &dataset.image_field, &names::PATH_COLUMNS)?;
@@ -102,51 +146,97 @@ impl Layout {
         if label.is_none() && !dataset.label_field.is_empty() {
             return Err(ListProblem::NoColumn(dataset.label_field.clone()));
         }
-        let mut named: Vec<_> = cells.iter().filter(|name| !name.is_empty()).collect();
+        let mut named: Vec<_> = cells.iter().zip(1..).filter(|(name, _)| !name.is_empty()).collect();
         named.sort_unstable();
-        if let Some(pair) = named.windows(2).find(|pair| pair[0] == pair[1]) {
-            return Err(ListProblem::SameColumn(pair[0].clone()));
+        if let Some(pair) = named.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(ListProblem::SameColumn(pair[0].1, pair[1].1));
         }
         let width = cells.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let fields = cells
             .into_iter()
             .enumerate()
             .filter(|(index, name)| *index != path && Some(*index) != label && !name.is_empty());
-        Ok(Some(Self { delimiter, skipped, width, path, label, fields: fields.collect() }))
+        Ok(Some(Self {
+            delimiter,
+            quoting: true,
+            keeps_gaps: dataset.keeps_absent_files,
+            skipped,
+            width,
+            path,
+            label,
+            fields: fields.collect(),
+        }))
     }
 
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(|(_, name)| name.as_str())
     }
 
+    /// Whether most of the first rows are named like images. Of other files, errors quote nothing to strangers.
+    pub fn names_images(&self, text: &str) -> bool {
+        let rows: Vec<_> = self.lines(text).take(TELLING_ROWS).collect();
+        2 * rows.iter().flatten().filter(|line| line.names_image()).count() > rows.len()
+    }
+
+    fn body<'a>(&self, text: &'a str) -> &'a str {
+        text.splitn(self.skipped + 1, '\n').nth(self.skipped).unwrap_or_default()
+    }
+
+    /// Whether a record's quotes enclose whole cells, and not the rows up to some other caption's quote.
+    fn is_one_row(&self, raw: &str, cells: &[String], delimiter: char) -> bool {
+        // Where paths have no extension, only the tabs tell a row from a caption's line.
+        let counts_tabs =
+            delimiter == '\t' && !cells.get(self.path).is_some_and(|path| names::is_image(path.as_bytes()));
+        let is_row = |line: &str| {
+            let path = line.split(delimiter).nth(self.path).unwrap_or_default().trim().trim_matches('"');
+            let count = line.split(delimiter).count();
+            names::is_image(path.as_bytes()) && count >= self.width || counts_tabs && count == self.width
+        };
+        let mut lines = raw.trim_matches('\n').lines();
+        !raw.contains('"')
+            || quotes::enclose_cells(raw, delimiter)
+                && !(lines.next().is_some_and(is_row) && lines.any(is_row))
+    }
+
     pub fn lines<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Result<Line, Failure>> + Send + 'a {
-        let body = text.splitn(self.skipped + 1, '\n').nth(self.skipped).unwrap_or_default();
+        let body = self.body(text);
         let rows: Box<dyn Iterator<Item = (&str, Vec<String>)> + Send> = match self.delimiter {
-            Some(delimiter) => Box::new(records(body, delimiter)),
+            Some(delimiter) => Box::new(records(body, delimiter, self.quoting)),
             None => Box::new(body.split_inclusive('\n').map(|line| (line, split_at_space(line.trim())))),
         };
         let mut next = self.skipped + 1;
         rows.filter_map(move |(raw, cells)| {
             let number = (next + raw.len() - raw.trim_start_matches('\n').len()) as u64;
             next += raw.matches('\n').count();
+            // The `csv` crate lets an open quote swallow the lines after it, even in a comment.
+            if let Some(delimiter) = self.delimiter
+                && raw.trim().contains('\n')
+                && !self.is_one_row(raw, &cells, delimiter.into())
+            {
+                return Some(Err((number, ListProblem::OpenQuote)));
+            }
             let is_comment = is_remark(raw) && !cells.get(self.path).is_some_and(|path| is_hashed_path(path));
             let is_empty = cells.iter().all(|cell| is_blank(cell));
-            (!is_comment && !is_empty)
-                .then(|| self.line(number, raw, cells).map_err(|problem| (number, problem)))
+            (!is_comment && !is_empty).then(|| self.line(number, cells).map_err(|problem| (number, problem)))
         })
     }
 
-    fn line(&self, number: u64, raw: &str, mut cells: Vec<String>) -> Result<Line, ListProblem> {
-        // The `csv` crate lets an open quote swallow the lines after it.
-        if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
-            return Err(ListProblem::OpenQuote);
-        }
+    fn line(&self, number: u64, mut cells: Vec<String>) -> Result<Line, ListProblem> {
         let filled = cells.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1);
-        if filled > self.width || self.skipped > 0 && self.delimiter.is_some() && cells.len() < self.width {
+        let is_short = self.skipped > 0 && self.delimiter.is_some() && cells.len() < self.width;
+        let names_image = || cells.get(self.path).is_some_and(|path| names::is_image(path.as_bytes()));
+        if filled > self.width || is_short && !(self.keeps_gaps && names_image()) {
             return Err(ListProblem::CellCount { found: cells.len(), expected: self.width });
         }
+        if is_short {
+            // Any cell may be the one that was lost, so the others may not be in their columns.
+            cells.truncate(self.path + 1);
+            cells[..self.path].fill(String::new());
+        }
         let mut take = |index: usize| cells.get_mut(index).map(std::mem::take).unwrap_or_default();
-        let path = Some(take(self.path)).filter(|path| !path.is_empty()).ok_or(ListProblem::NoPath)?;
+        let path = Some(take(self.path))
+            .filter(|path| self.keeps_gaps || !path.is_empty())
+            .ok_or(ListProblem::NoPath)?;
         Ok(Line {
             number,
             path,
@@ -157,11 +247,12 @@ impl Layout {
 }
 
 /// Each record's text, with any blank lines before it, and its trimmed cells.
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = (&str, Vec<String>)> {
+fn records(text: &str, delimiter: u8, quoting: bool) -> impl Iterator<Item = (&str, Vec<String>)> {
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
         .flexible(true)
         .delimiter(delimiter)
+        .quoting(quoting)
         .from_reader(text.as_bytes());
     let mut record = csv::StringRecord::new();
     iter::from_fn(move || {

@@ -1,6 +1,8 @@
 //! Lists of paths and labels, as text or CSV. Relative paths start at the list's folder.
 
 mod layout;
+pub(super) mod metadata;
+mod quotes;
 
 use std::collections::HashMap;
 
@@ -9,7 +11,7 @@ use tokio::runtime::Handle;
 use unicode_normalization::UnicodeNormalization;
 
 pub use self::layout::ListProblem;
-use self::layout::{Failure, Layout, Line};
+use self::layout::{Failure, Layout, Line, TELLING_ROWS};
 use super::{
     Indexing,
     look_up::{CHUNK, Files, Found},
@@ -17,12 +19,8 @@ use super::{
     table::{self, Table},
 };
 use crate::{
-    Error, ErrorKind, Manifest, Result,
-    access::unescape,
-    is_url, limits,
-    manifest::{Entry, Part, folder_of},
-    storage::Object,
-    tasks::in_parallel,
+    Error, ErrorKind, Manifest, Result, access::unescape, is_url, limits, manifest::folder_of,
+    storage::Object, tasks::in_parallel,
 };
 
 pub(super) fn check_size(list: &Object) -> Result<()> {
@@ -34,17 +32,18 @@ pub(super) fn check_size(list: &Object) -> Result<()> {
 
 /// The label of each file name, whatever its folder.
 pub(super) async fn labels_by_name(job: &Indexing, list: Object) -> Result<HashMap<Vec<u8>, i64>> {
-    let (bytes, dataset) = (list.read(0..list.size).await?, job.dataset.clone());
+    let (bytes, job) = (list.read(0..list.size).await?, job.clone());
     in_parallel(move || {
         let at_line = |(line, problem)| Error::List { place: list.place(), line, problem };
         let text = decode(bytes).map_err(at_line)?;
-        let layout = Layout::detect(&text, &dataset).map_err(at_line)?;
+        let layout = Layout::detect(&text, &job.dataset).map_err(at_line)?;
+        let may_quote = may_quote(&job, &layout, &text);
         let labelled = layout.lines(&text).map(|line| {
             let Line { number, path, label, .. } = line.map_err(at_line)?;
             let label = label.unwrap_or_default();
-            let value = table::whole_number(label.trim()).ok_or_else(|| Error::BadLabel {
-                place: format!("{}, line {number}", list.place()),
-                label,
+            let value = table::whole_number(label.trim()).ok_or_else(|| match may_quote {
+                true => Error::BadLabel { place: format!("{}, line {number}", list.place()), label },
+                false => at_line((number, ListProblem::NotAList(ErrorKind::Invalid))),
             })?;
             Ok((path.rsplit(['/', '\\']).next().unwrap_or_default().into(), value))
         });
@@ -62,8 +61,9 @@ pub(super) async fn index(job: &Indexing, list: Object, base: Option<Vec<u8>>) -
         let at_line = |(line, problem)| Error::List { place: list.place(), line, problem };
         let text = decode(bytes).map_err(at_line)?;
         let layout = Layout::detect(&text, &job.dataset).map_err(at_line)?;
-        let files = Files { job: &job, runtime, base };
-        let mut rows = Rows { files, layout: &layout, table: Table::new(&list), is_first: true };
+        let files = Files::new(&job, runtime, base);
+        let may_quote = may_quote(&job, &layout, &text);
+        let mut rows = Rows { files, layout: &layout, table: Table::new(&list), added: 0, may_quote };
         let mut lines = layout.lines(&text).filter(|line| !line.as_ref().is_ok_and(is_litter));
         loop {
             let chunk: Vec<_> = lines.by_ref().take(CHUNK).collect::<Result<_, _>>().map_err(at_line)?;
@@ -75,6 +75,11 @@ pub(super) async fn index(job: &Indexing, list: Object, base: Option<Vec<u8>>) -
         }
     })
     .await
+}
+
+/// A server's caller can name any file under the data roots, and learns nothing of one that is no list.
+fn may_quote(job: &Indexing, layout: &Layout, text: &str) -> bool {
+    !job.access.has_roots() || layout.names_images(text)
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, and with `\n` for every line end.
@@ -96,7 +101,9 @@ struct Rows<'a> {
     files: Files<'a>,
     layout: &'a Layout,
     table: Table,
-    is_first: bool,
+    added: usize,
+    /// Whether errors may show the lines' text.
+    may_quote: bool,
 }
 
 impl Rows<'_> {
@@ -108,15 +115,16 @@ impl Rows<'_> {
             |line| self.find_any_form(&line.path),
         );
         for (line, file) in lines.iter().zip(files) {
-            let (path, file_size, version) =
-                file.map_err(|error| (line.number, self.explain(line, error)))?;
-            parts.clear();
-            for (name, value) in self.layout.field_names().zip(&line.fields) {
-                Part::Inline { name: name.as_bytes(), value: value.as_bytes() }.pack(&mut parts);
-            }
-            let entry = Entry { path: &path, file_size, version, parts: &parts, ..Entry::default() };
-            self.table.push_line(entry, line.label.as_deref(), Some(line.number));
-            self.is_first = false;
+            let file = file.map_err(|error| (line.number, self.explain(line, error)))?;
+            let fields = self
+                .layout
+                .field_names()
+                .zip(&line.fields)
+                .map(|(name, value)| (name.as_bytes(), value.as_bytes()));
+            self.table.push_line(file.entry(fields, &mut parts), line.label.as_deref(), Some(line.number));
+            self.added += 1;
+            self.may_quote =
+                self.may_quote || file.exists() && (line.names_image() || self.added >= TELLING_ROWS);
         }
         Ok(())
     }
@@ -141,12 +149,15 @@ impl Rows<'_> {
     }
 
     fn explain(&self, line: &Line, error: Error) -> ListProblem {
-        let may_be_header =
-            self.is_first && self.layout.skipped == 0 && !names::is_image(line.path.as_bytes());
-        if may_be_header && error.kind() == ErrorKind::NotFound {
-            ListProblem::NotHeader(error.into())
-        } else {
-            ListProblem::File(error.into())
+        let is_image = names::is_image(line.path.as_bytes());
+        match error.kind() {
+            kind if !self.may_quote => ListProblem::NotAList(kind),
+            ErrorKind::NotFound if line.path.is_empty() => ListProblem::NoPath,
+            ErrorKind::NotFound if self.added == 0 && self.layout.skipped == 0 && !is_image => {
+                ListProblem::NotHeader(error.into())
+            }
+            ErrorKind::NotFound if self.added > 0 && is_image => ListProblem::Absent(error.into()),
+            _ => ListProblem::File(error.into()),
         }
     }
 }

@@ -8,7 +8,9 @@ use std::{
     time::Duration,
 };
 
-use feedmill_dataset::{Access, Dataset, Manifest, Progress, Reader, Result, Sample, StoreOptions};
+use feedmill_dataset::{
+    Access, Dataset, Gap, Manifest, Progress, Reader, Required, Result, Sample, StoreOptions,
+};
 use tempfile::TempDir;
 
 /// A folder of files that each hold their own relative path.
@@ -64,6 +66,13 @@ pub async fn field(reader: &Reader, manifest: &Manifest, field: &str) -> Vec<Opt
         batch.read_field(index, 0, &mut buffer).unwrap().then(|| String::from_utf8(buffer).unwrap())
     };
     (0..batch.samples().len()).map(text).collect()
+}
+
+/// What each sample lacks for a job that needs labels.
+pub async fn gaps(manifest: &Manifest) -> Vec<Option<Gap>> {
+    let batch = local_reader().open(samples(manifest)).await.unwrap();
+    let required = Required { label: true, ..Required::default() };
+    (0..batch.samples().len()).map(|index| batch.gap(index, &required)).collect()
 }
 
 pub fn local_reader() -> Reader {

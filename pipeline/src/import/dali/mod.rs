@@ -147,9 +147,9 @@ fn add_output(data: Data, builder: &mut Builder) -> Lowered<()> {
         }
         Data::Raw(Raw::Member { name, length }) if !name.contains(';') => {
             builder.pipeline.outputs.push(Output {
-                name: String::new(),
                 from: format!("bytes:{name}"),
                 length,
+                ..Output::default()
             });
             return Ok(());
         }
