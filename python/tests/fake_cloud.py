@@ -6,6 +6,7 @@ import hmac
 import json
 import os
 import re
+import ssl
 import subprocess
 import sys
 import threading
@@ -59,6 +60,20 @@ class FakeCloud(ThreadingHTTPServer):
 
     def install(self, program, script):
         self.write(f"bin/{program}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+
+    def use_tls(self):
+        """Gives the certificate."""
+        certificate = self.home / "certificate.pem"
+        request = (
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem"
+        )
+        extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        command = ["openssl", *request.split(), *extensions.split(), "-out", certificate]
+        subprocess.run(command, cwd=self.home, check=True, capture_output=True)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate, self.home / "key.pem")
+        self.socket = self.tls.wrap_socket(self.socket, server_side=True)
+        return certificate
 
     def run(self, *arguments, **settings):
         """Runs Python with no credentials, and with every address that a library might ask pointing here."""

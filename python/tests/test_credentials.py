@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import socket
-import ssl
 import subprocess
 import time
 
@@ -125,6 +124,15 @@ def test_an_amazon_machines_identity_is_used(cloud):
     assert callers(cloud, "s3") == {"machine+session"}
 
 
+def test_an_amazon_containers_identity_is_used(cloud):
+    cloud.services["/container"] = lambda request: keys(request.headers["authorization"], token="Token")
+    settings = {
+        "AWS_CONTAINER_CREDENTIALS_FULL_URI": f"{cloud.url}/container",
+        "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE": cloud.write("token", "pod"),
+    }
+    assert callers(cloud, "s3", **settings) == {"pod+session"}
+
+
 def test_a_programs_credentials_are_renewed_when_they_expire(cloud):
     cloud.write("keys", json.dumps(keys("old", seconds=0) | {"Version": 1}))
     cloud.write("next", json.dumps(keys("new") | {"Version": 1}))
@@ -207,15 +215,8 @@ def test_an_azure_machines_identity_comes_before_a_login(cloud):
 
 @pytest.mark.parametrize("proof", ["AZURE_FEDERATED_TOKEN_FILE", "AZURE_CLIENT_SECRET"])
 def test_an_azure_applications_identity_is_used(cloud, proof):
-    certificate = cloud.home / "certificate.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem"
-    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-    command = ["openssl", *request.split(), *extensions.split(), "-out", certificate]
-    subprocess.run(command, cwd=cloud.home, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, cloud.home / "key.pem")
     authority = FakeCloud(cloud.home)
-    authority.socket = tls.wrap_socket(authority.socket, server_side=True)
+    certificate = authority.use_tls()
     token = {"token_type": "Bearer", "expires_in": 3600, "ext_expires_in": 3600}
     authority.services["/tenant/"] = lambda request: token | {"access_token": str(b"=proof" in request.body)}
     settings = {

@@ -69,7 +69,7 @@ def test_images_under_odd_keys_are_read_with_their_class(cloud, first):
         "train/": b"",
         "train/cats/": b"",
         "train/cats/folder.png/": b"",
-        "train/cats/../\0log": b"1",
+        "train/cats/../\0.log": b"1",
     }
     found, warnings = read(cloud, *(f"{bucket}/train" for bucket in BUCKETS))
     for bucket, rows in zip(BUCKETS, found, strict=True):
@@ -138,3 +138,16 @@ def test_a_web_server_need_not_tell_lengths(cloud):
     cloud.objects["list.txt"] = b"0.png 5\n1.png 6\n"
     (rows,), _ = read(cloud, f"{cloud.url}/photos/list.txt")
     assert [label for _, label in rows.values()] == [5, 6]
+
+
+def test_data_is_not_fetched_over_one_http2_connection(tmp_path):
+    cloud = FakeCloud(tmp_path)
+    certificate = cloud.use_tls()
+    # It offers HTTP/2 first, and would not understand it.
+    cloud.tls.set_alpn_protocols(["h2", "http/1.1"])
+    store(cloud, ["cats/0.png", "dogs/1.png"])
+    with cloud:
+        (rows,), _ = read(
+            cloud, "s3://photos", AWS_ENDPOINT_URL=f"https://{cloud.host}", SSL_CERT_FILE=certificate
+        )
+    assert list(rows) == [0, 1]
