@@ -14,7 +14,7 @@ def decode(
     """Decodes a JPEG, PNG, WebP, BMP, GIF, TIFF or PNM file to 8-bit RGB. The content decides the format.
 
     Args:
-        upright: Turn the image upright by its EXIF tag. Takes true or false.
+        upright: Turn the image upright by its EXIF or XMP tag. Takes true or false.
         luma: Ignore a YCbCr JPEG's colour, as libjpeg's grey output does. All decode steps must agree.
             Takes true or false.
         when: Apply the step only if this is true, such as {"coin": 0.5}. Takes true or false.

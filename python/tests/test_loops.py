@@ -206,7 +206,7 @@ def test_new_batch_size_and_pipeline_take_effect_at_the_next_loop(open_loader):
 
 def test_new_pipeline_keeps_the_listing(open_loader, tmp_path):
     loader = open_loader(folder=write_dataset(tmp_path, 9))
-    write_dataset(tmp_path, 12)
+    (tmp_path / "class_0/new.jpg").write_bytes((tmp_path / "class_0/000.jpg").read_bytes())
     loader.pipeline = small_pipeline(size=12)
     assert sorted(ids(loader)) == list(range(9))
 

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use tonic::Status;
 
 use crate::{
-    fair::Asker,
     output_memory::{OutputMemory, Share},
+    turns::Asker,
 };
 
 /// Orders that wait take memory too: a few hundred bytes a row, and the images that clients send.

@@ -6,14 +6,10 @@ use feedmill_engine::{Engine, EngineError};
 use feedmill_proto::transport::HEARTBEAT_INTERVAL;
 use tokio::time::{sleep, timeout};
 
-use crate::{
-    fair::{Asker, Fair},
-    programs::Programs,
-    service::Service,
-};
+use crate::{programs::Programs, service::Service, turns::Turns};
 
-/// The samples per core that may be in the engine: on a GPU, twice what its threads hold. More would only
-/// queue there, where jobs are not told apart.
+/// The samples per core that a job may have in the engine: on a GPU, twice what its threads hold. More would only
+/// queue there, where a retry cannot pass them.
 const GPU_SAMPLES_PER_CORE: u64 = 256;
 const LEAST_GPU_SAMPLES: u64 = 4096;
 const CPU_SAMPLES_PER_CORE: u64 = 16;
@@ -25,7 +21,7 @@ const REOPEN_ATTEMPTS: u32 = 3;
 pub(crate) struct Device {
     pub engine: Engine,
     pub programs: Programs,
-    turns: Arc<Fair>,
+    pub turns: Arc<Turns>,
 }
 
 impl Device {
@@ -35,12 +31,7 @@ impl Device {
             true => cores * CPU_SAMPLES_PER_CORE,
             false => (cores * GPU_SAMPLES_PER_CORE).max(LEAST_GPU_SAMPLES),
         };
-        Arc::new(Self { programs: Programs::new(engine.clone()), engine, turns: Fair::new(samples) })
-    }
-
-    /// Waits until it is the job's turn in the engine. Two orders always fit, so the engine never runs dry.
-    pub async fn turn(&self, asker: Asker, samples: u64) -> impl Send + use<> {
-        self.turns.take(asker, samples.min(self.turns.capacity() / 2), samples).await
+        Arc::new(Self { programs: Programs::new(engine.clone()), engine, turns: Turns::new(samples) })
     }
 
     /// Ends when the device has failed or hangs.

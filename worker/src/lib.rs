@@ -6,7 +6,6 @@ mod admission;
 mod cache;
 mod check;
 mod device;
-mod fair;
 mod heartbeat;
 mod metrics;
 mod order;
@@ -15,6 +14,7 @@ mod programs;
 mod samples;
 mod service;
 mod trial;
+mod turns;
 
 use std::{
     convert::Infallible,

@@ -155,12 +155,17 @@ impl<'a> Order<'a> {
             let opening = OpenSamples::open(run.clone(), fields.clone(), required, &self.service.reader);
             let opened = attempt.ticket.fetch(opening).await.ok_or(Stop::Recalled)?;
             let samples = Arc::new(opened.map_err(|error| unreadable(error.into()))?);
-            let turn = self.device.turn(attempt.ticket.asker, run.len() as u64).await;
+            let turn = self.device.turns.take(attempt.ticket.asker, run.len() as u64).await;
             let results = if self.compiled.images_vary() && !self.compiled.program.plan().mixes_samples() {
                 self.run_one_by_one(&samples, attempt).await?
             } else {
-                let results = self.device.engine.run(self.compiled.program.clone(), samples.clone()).await;
-                let results = results.map_err(engine_failure)?;
+                let (job, program) = (attempt.ticket.asker.job, self.compiled.program.clone());
+                let results = self
+                    .device
+                    .engine
+                    .run_for(job, program, samples.clone())
+                    .await
+                    .map_err(engine_failure)?;
                 if self.compiled.images_vary() {
                     self.count(
                         results.iter().flatten().map(|prepared| self.varying_bytes(prepared)).sum(),
@@ -182,9 +187,9 @@ impl<'a> Order<'a> {
         samples: &Arc<OpenSamples>,
         attempt: &mut Attempt<'_>,
     ) -> Result<Results, Stop> {
-        let (engine, program) = (&self.device.engine, &self.compiled.program);
+        let (engine, program, job) = (&self.device.engine, &self.compiled.program, attempt.ticket.asker.job);
         let start = |index| {
-            let result = engine.run(program.clone(), Arc::new(OneSample(samples.clone(), index)));
+            let result = engine.run_for(job, program.clone(), Arc::new(OneSample(samples.clone(), index)));
             async move { (index, result.await) }
         };
         let count = samples.batch.samples().len();

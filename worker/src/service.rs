@@ -23,10 +23,10 @@ use crate::{
     admission::{Admission, Ticket},
     cache::{Answer, Cache},
     device::Device,
-    fair::Asker,
     metrics::Metrics,
     order::Order,
     trial::Trials,
+    turns::Asker,
 };
 
 pub(crate) struct Service {
@@ -127,14 +127,15 @@ impl Service {
         let (device, rows) = (self.device(), order.rows.len() as u64);
         device.engine.check().map_err(|error| Status::unavailable(error.to_string()))?;
         let delivery = if order.compact { Delivery::Compact } else { Delivery::Declared };
-        let filling = async {
-            let compiled = device.programs.get(&order.pipeline, delivery).await?;
-            Order::new(self, &device, compiled, order)?.fill(ticket).await
-        };
+        let compiled = device.programs.get(&order.pipeline, delivery).await?;
+        let admit = || device.engine.admit(&compiled.program).map_err(engine_failure);
+        admit()?;
         let answer = tokio::select! {
-            answer = filling => answer?,
-            error = device.failure() => return Err(engine_failure(error)),
+            answer = Order::new(self, &device, compiled.clone(), order)?.fill(ticket) => answer,
+            error = device.failure() => Err(engine_failure(error)),
         };
+        // If the device has failed meanwhile, this pipeline may be known to be the cause.
+        let answer = answer.or_else(|failure| admit().and(Err(failure)))?;
         self.metrics.lock().engine_samples += rows;
         Ok(answer)
     }
@@ -169,6 +170,8 @@ impl Drop for Sending {
 pub(crate) fn engine_failure(error: EngineError) -> Status {
     match error {
         EngineError::Device(_) => Status::data_loss(error.to_string()),
+        EngineError::Hangs => Status::invalid_argument(error.to_string()),
+        EngineError::TooSmall(_) => Status::out_of_range(error.to_string()),
         _ => Status::internal(error.to_string()),
     }
 }

@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use feedmill_client::{Error, Images, Job, Loader, Options, Position, Transformer};
+use serde_json::json;
 use tonic::Code;
 
 use crate::support::*;
@@ -105,4 +106,40 @@ async fn a_lone_job_that_is_opened_anew_for_each_epoch_uses_no_batch_cache() {
         assert_eq!(rest_of_epoch(&mut loader).await.len(), 16);
     }
     assert_eq!(cluster.workers[0].metric(r#"feedmill_worker_memory_bytes{pool="batch_cache"}"#), 0.0);
+}
+
+#[tokio::test]
+async fn the_job_whose_code_hangs_a_device_fails_and_is_not_tried_again_while_others_go_on() {
+    let data = dataset(SAMPLES);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let worker = &cluster.workers[0];
+    let pipeline = pipeline_of(&[resize(8), long_code(8)]);
+    let hanging =
+        Job { pipeline: Some(feedmill_pipeline::parse(pipeline.as_bytes()).unwrap()), ..job(data.path(), 4) };
+    worker.hang();
+    let mut culprit = cluster.open(hanging.clone()).await;
+    until("the device hangs", async || worker.is_hanging()).await;
+    let bystander = Run::open(job(data.path(), 4), cluster.options()).await;
+    // As a GPU's driver ends a kernel that takes too long.
+    tokio::time::sleep(Duration::from_millis(1200)).await;
+    worker.lose_device();
+    worker.release();
+
+    let is_blamed = |error| matches!(error, Error::Worker { code: Code::InvalidArgument, message, .. } if message.contains("has hung"));
+    assert!(is_blamed(culprit.next().await.unwrap_err()));
+    bystander.finish().await;
+    assert!(is_blamed(cluster.open(hanging).await.next().await.unwrap_err()));
+    assert_eq!(worker.metric("feedmill_worker_device_losses_total"), 1.0);
+}
+
+#[tokio::test]
+async fn a_job_goes_on_beside_one_whose_batches_take_hours() {
+    let data = dataset(16);
+    let cluster = Cluster::start(data.path(), 1).await;
+    let alone = impatient_epoch(&cluster, data.path()).await;
+    let steps = [resize(16384), json!({"op": "median", "window": 15}), resize(8)];
+    let mut slow = Neighbour::start(&cluster.coordinator.address, data.path(), &steps, 1);
+    until("it has asked", async || cluster.workers[0].metric("feedmill_worker_held_samples") > 800.0).await;
+    assert_eq!(impatient_epoch(&cluster, data.path()).await, alone);
+    assert!(slow.is_running());
 }

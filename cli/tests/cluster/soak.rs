@@ -143,12 +143,7 @@ impl Fleet<'_> {
                 let _unfit = Server::start(worker_command(&first).arg("--output-memory=1KiB"), self.root);
                 sleep(lasting).await;
             }
-            HeavyCode => {
-                let lines =
-                    (0..140).map(|line| format!("sum = sum * 0.5 + normal(seed, at, {}u);\n", 2 * line));
-                let code = format!("var sum = rgb;\n{}return sum;", String::from_iter(lines));
-                drop(beside(self.data, &[resize(1024), json!({"op": "wgsl", "code": code})], 1).await);
-            }
+            HeavyCode => drop(beside(self.data, &[resize(1024), long_code(140)], 1).await),
             HeavyFilter => {
                 drop(beside(self.data, &[resize(1024), json!({"op": "median", "window": 15})], 1).await)
             }

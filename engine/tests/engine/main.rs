@@ -9,5 +9,6 @@ mod fusion;
 mod geometry;
 mod memory;
 mod pillow;
+mod sharing;
 mod support;
 mod variants;

@@ -17,9 +17,6 @@ use crate::{
     support::*,
 };
 
-#[path = "sharing.rs"]
-mod sharing;
-
 /// Its heap holds 16 MiB at most.
 pub static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
     let options = EngineOptions {

@@ -15,7 +15,7 @@ pub const DECODE: Operator = Operator::new(
     "Pillow, exactly; 16-bit samples are scaled where Pillow clips or truncates them.",
 )
 .params(&[
-    Param::flag("upright", "Turn the image upright by its EXIF tag.").default(&[1.0]),
+    Param::flag("upright", "Turn the image upright by its EXIF or XMP tag.").default(&[1.0]),
     Param::flag(
         "luma",
         "Ignore a YCbCr JPEG's colour, as libjpeg's grey output does. All decode steps must agree.",

@@ -19,15 +19,12 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use self::recall::Delay;
-use crate::fair::Asker;
+use crate::turns::{Asker, Place};
 
 /// A job's demand is remembered for one or two of these, which outlasts a trainer's step.
 const PERIOD: Duration = Duration::from_secs(2);
 
 pub(crate) struct OutputMemory(Mutex<Ledger>);
-
-/// A request's age, and a number that tells equal ones apart.
-type Place = (Instant, u64);
 
 struct Ledger {
     capacity: u64,

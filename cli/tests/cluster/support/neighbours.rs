@@ -23,9 +23,8 @@ impl Neighbour {
     /// Runs `steps` after a decode, in batches of 4, without end.
     pub fn start(coordinators: impl ToString, data: &Path, steps: &[Value], ranks: u32) -> Self {
         let _folder = tempfile::tempdir().unwrap();
-        let (pipeline, steps) =
-            (_folder.path().join("pipeline.json"), [&[json!({"op": "decode"})], steps].concat());
-        fs::write(&pipeline, json!({"version": 1, "steps": steps, "outputs": [{}]}).to_string()).unwrap();
+        let pipeline = _folder.path().join("pipeline.json");
+        fs::write(&pipeline, pipeline_of(steps)).unwrap();
         let start = |rank| {
             let mut command = feedmill();
             command
@@ -55,6 +54,16 @@ impl Drop for Neighbour {
     fn drop(&mut self) {
         self.ranks.iter_mut().for_each(|rank| drop(rank.kill().and_then(|()| rank.wait())));
     }
+}
+
+pub fn pipeline_of(steps: &[Value]) -> String {
+    let steps = [&[json!({"op": "decode"})], steps].concat();
+    json!({"version": 1, "steps": steps, "outputs": [{}]}).to_string()
+}
+
+pub fn long_code(lines: u32) -> Value {
+    let lines = (0..lines).map(|line| format!("sum = sum * 0.5 + normal(seed, at, {}u);\n", 2 * line));
+    json!({"op": "wgsl", "code": format!("var sum = rgb;\n{}return sum;", String::from_iter(lines))})
 }
 
 pub fn resize(side: u32) -> Value {
