@@ -115,7 +115,9 @@ impl Fetcher {
             let positions = bad.iter().map(|bad| order.rows[bad.row as usize].position).collect();
             places = bad.iter().map(|bad| places[bad.row as usize]).collect();
             let bad = bad.into_iter().zip(&places).map(|(bad, &row)| BadSample { row: row as u32, ..bad });
-            batch.bad_samples.extend(bad);
+            // A file may be drawn as its own substitute.
+            let new: Vec<_> = bad.filter(|bad| !batch.bad_samples.contains(bad)).collect();
+            batch.bad_samples.extend(new);
             if self.on_error == OnError::Fail {
                 return Err(Error::BadSamples(batch.bad_samples).into());
             }

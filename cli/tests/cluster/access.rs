@@ -13,7 +13,7 @@ use crate::support::*;
 /// An order for one file, in the declared type.
 pub fn order(path: &Path) -> WorkOrder {
     let (location, size) = (path.to_str().unwrap().to_owned().into(), fs::metadata(path).unwrap().len());
-    let sample = Sample { location, file_size: size, size, ..Sample::default() };
+    let sample = Sample { location, file_size: size, size, label: Some(0), ..Sample::default() };
     let rows = vec![Row { sample: Some(sample), position: 0, valid: true }];
     WorkOrder { pipeline: TRAIN.into(), rows, ..WorkOrder::default() }
 }

@@ -70,8 +70,9 @@ async fn a_checkpoint_of_another_job_is_refused_with_the_reason() {
     let data = dataset(9);
     let cluster = Cluster::start(data.path(), 0).await;
     let checkpoint = cluster.open(job(data.path(), 4)).await.checkpoint();
+    std::fs::write(data.path().join("list.txt"), "class_0/0000.jpg 0").unwrap();
     let others = [
-        (job(&data.path().join("class_0"), 4), CheckpointError::Dataset),
+        (job(&data.path().join("list.txt"), 4), CheckpointError::Dataset),
         (Job { seed: Some(8), ..job(data.path(), 4) }, CheckpointError::Order),
         (job_of_side(data.path(), 4, 20), CheckpointError::Pipeline),
     ];
