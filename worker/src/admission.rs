@@ -8,6 +8,7 @@ use std::{
 
 use feedmill_proto::{Caller, transport::ORDER_BYTES};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use crate::{
@@ -138,6 +139,11 @@ impl Ticket {
         let fetched = self.memory.as_ref()?.fetch(fetching, self.recalls).await;
         self.recalls += u32::from(fetched.is_none());
         fetched
+    }
+
+    /// The same holds for work in the engine, once this is cancelled.
+    pub fn prepare(&self) -> CancellationToken {
+        self.memory.as_ref().map(Share::prepare).unwrap_or_default()
     }
 
     pub fn send_to(&self, caller: Caller) {

@@ -50,7 +50,7 @@ enum Stop {
     Failed(Status),
     /// The order takes at least so many bytes beyond the known ones.
     NoRoom(u64),
-    /// Another job needed the memory while this order waited for its store.
+    /// Another job needed the memory while this order waited for its store or the engine.
     Recalled,
 }
 
@@ -155,30 +155,26 @@ impl<'a> Order<'a> {
             let opening = OpenSamples::open(run.clone(), fields.clone(), required, &self.service.reader);
             let opened = attempt.ticket.fetch(opening).await.ok_or(Stop::Recalled)?;
             let samples = Arc::new(opened.map_err(|error| unreadable(error.into()))?);
-            let turn = self.device.turns.take(attempt.ticket.asker, run.len() as u64).await;
-            let results = if self.compiled.images_vary() && !self.compiled.program.plan().mixes_samples() {
-                self.run_one_by_one(&samples, attempt).await?
-            } else {
-                let (job, program) = (attempt.ticket.asker.job, self.compiled.program.clone());
-                let results = self
-                    .device
-                    .engine
-                    .run_for(job, program, samples.clone())
-                    .await
-                    .map_err(engine_failure)?;
-                if self.compiled.images_vary() {
-                    self.count(
-                        results.iter().flatten().map(|prepared| self.varying_bytes(prepared)).sum(),
-                        attempt,
-                    )?;
-                }
-                results
-            };
-            drop(turn);
+            let (recalled, running) = (attempt.ticket.prepare(), self.run(&samples, attempt));
+            let results = recalled.run_until_cancelled(running).await.ok_or(Stop::Recalled)??;
             let fields = self.read_fields(&samples, attempt).await?;
             self.sort_out(&samples, results, &fields, attempt)?;
         }
         Ok(())
+    }
+
+    async fn run(&self, samples: &Arc<OpenSamples>, attempt: &mut Attempt<'_>) -> Result<Results, Stop> {
+        let (asker, program) = (attempt.ticket.asker, &self.compiled.program);
+        let _turn = self.device.turns.take(asker, samples.batch.samples().len() as u64).await;
+        if self.compiled.images_vary() && !program.plan().mixes_samples() {
+            return self.run_one_by_one(samples, attempt).await;
+        }
+        let results = self.device.engine.run_for(asker.job, program.clone(), samples.clone()).await;
+        let results = results.map_err(engine_failure)?;
+        if self.compiled.images_vary() {
+            self.count(results.iter().flatten().map(|prepared| self.varying_bytes(prepared)).sum(), attempt)?;
+        }
+        Ok(results)
     }
 
     /// Counts each result as it comes, so that only what is inside the engine's own budgets is uncounted.

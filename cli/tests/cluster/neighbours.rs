@@ -133,13 +133,13 @@ async fn the_job_whose_code_hangs_a_device_fails_and_is_not_tried_again_while_ot
 }
 
 #[tokio::test]
-async fn a_job_goes_on_beside_one_whose_batches_take_hours() {
+async fn a_job_whose_batches_take_hours_gives_memory_and_the_engine_to_a_quick_one() {
     let data = dataset(16);
-    let cluster = Cluster::start(data.path(), 1).await;
+    let cluster = cluster_with_small_memory(data.path()).await;
     let alone = impatient_epoch(&cluster, data.path()).await;
-    let steps = [resize(16384), json!({"op": "median", "window": 15}), resize(8)];
+    let steps = [resize(16384), json!({"op": "median", "window": 15}), resize(SIDE)];
     let mut slow = Neighbour::start(&cluster.coordinator.address, data.path(), &steps, 1);
-    until("it has asked", async || cluster.workers[0].metric("feedmill_worker_held_samples") > 800.0).await;
+    until("it holds all memory", async || cluster.workers[0].metric(OUTPUT_MEMORY) >= TWO_BATCHES).await;
     assert_eq!(impatient_epoch(&cluster, data.path()).await, alone);
     assert!(slow.is_running());
 }

@@ -1,7 +1,7 @@
 //! Shares the memory for tensors among jobs, so that one that is slow to give it back holds up no other.
 //!
 //! Each job has a claim to an equal part, and what it has lately wanted of that part is kept free for it. The rest is
-//! lent to whichever job holds least. A loan that is tied up outside the worker can be [recalled](recall).
+//! lent to whichever job holds least. A loan that is tied up for long can be [recalled](recall).
 //!
 //! Within a job the oldest request goes first, so the retry of a batch passes the later ones that wait.
 

@@ -1,6 +1,6 @@
-//! Takes memory back from orders that wait for a store or for their client, when other orders need it.
+//! Takes memory back from orders that wait for a store, slow kernels or their client, when other orders need it.
 //!
-//! A recalled fetch starts again in its turn. A recalled answer loses its connection, and its client asks again.
+//! A recalled order starts again in its turn. A recalled answer loses its connection, and its client asks again.
 
 use std::{
     collections::HashMap,
@@ -26,20 +26,21 @@ pub(super) struct Delay {
 
 enum Cause {
     Store(CancellationToken),
+    Engine(CancellationToken),
     Client { caller: Caller, sent_bytes: u64, read_at: Instant },
 }
 
 impl Delay {
     fn recall(&self) {
         match &self.cause {
-            Cause::Store(fetch) => fetch.cancel(),
+            Cause::Store(order) | Cause::Engine(order) => order.cancel(),
             Cause::Client { caller, .. } => caller.hang_up(),
         }
     }
 
     fn is_recalled(&self) -> bool {
         match &self.cause {
-            Cause::Store(fetch) => fetch.is_cancelled(),
+            Cause::Store(order) | Cause::Engine(order) => order.is_cancelled(),
             Cause::Client { caller, .. } => caller.is_hung_up(),
         }
     }
@@ -59,9 +60,14 @@ impl Share {
     pub async fn fetch<T>(&self, fetching: impl Future<Output = T>, earlier_recalls: u32) -> Option<T> {
         let recalled = CancellationToken::new();
         self.delay(Cause::Store(recalled.clone()), PATIENCE * (1 << earlier_recalls.min(16)));
-        let fetched = recalled.run_until_cancelled(fetching).await?;
-        self.memory.0.lock().delays.remove(&self.place.1);
-        Some(fetched)
+        recalled.run_until_cancelled(fetching).await
+    }
+
+    /// From now on the share waits for the engine. The token is cancelled if it is recalled.
+    pub fn prepare(&self) -> CancellationToken {
+        let recalled = CancellationToken::new();
+        self.delay(Cause::Engine(recalled.clone()), PATIENCE);
+        recalled
     }
 
     /// From now on the share waits only for this client to read.
