@@ -12,6 +12,7 @@ x-feedmill: &feedmill
   volumes:
     - {type: bind, source: "${DATA:-./samples}", target: /data, read_only: true, bind: {create_host_path: false}}
     - state:/var/lib/feedmill
+    - /var/tmp
   depends_on:
     token: {condition: service_completed_successfully}
 

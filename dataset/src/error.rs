@@ -85,7 +85,7 @@ pub enum Error {
     #[error(
         "{name} has no label, nor has any other sample, and the pipeline needs one; set label_field, use a dataset with labels, \
          or remove that output{}",
-        warnings.iter().flat_map(|warning| ["\n", warning]).collect::<String>()
+        warnings.iter().flat_map(|warning| [". ", warning]).collect::<String>()
     )]
     NoLabels { name: String, warnings: Vec<String> },
     #[error(

@@ -143,3 +143,30 @@ async fn a_job_whose_batches_take_hours_gives_memory_and_the_engine_to_a_quick_o
     assert_eq!(impatient_epoch(&cluster, data.path()).await, alone);
     assert!(slow.is_running());
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "takes minutes"]
+async fn neighbours_that_come_again_and_again_fill_the_pools_and_leave_nothing_more() {
+    const ROUNDS: usize = 16;
+    let (data, store) = (dataset(SAMPLES), StalledStore::start().await);
+    let cluster = Cluster::start(&store.roots_with(data.path()), 1).await;
+    let (worker, mut megabytes) = (&cluster.workers[0], Vec::new());
+    for _ in 0..ROUNDS {
+        for nuisance in Nuisance::ALL {
+            let bystander = async {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                Run::start(data.path(), cluster.options()).await.finish().await
+            };
+            tokio::join!(
+                nuisance.visit(&cluster.coordinator.address, &store, Duration::from_secs(2)),
+                bystander
+            );
+        }
+        until("it holds nothing", async || worker.metric(OUTPUT_MEMORY) == 0.0).await;
+        megabytes.push(worker.resident_bytes() / 1e6);
+    }
+    println!("megabytes of the worker after each round: {megabytes:.0?}");
+    let [_, _, third, last] =
+        [0, 1, 2, 3].map(|quarter| megabytes[quarter * ROUNDS / 4..][..ROUNDS / 4].iter().sum::<f64>());
+    assert!(last < 1.1 * third && worker.peak_bytes() < WORKER_BYTES);
+}

@@ -10,7 +10,6 @@ use std::{
 
 use feedmill_client::{Job, Loader, Options};
 use rustix::process::Signal;
-use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::support::*;
@@ -35,20 +34,16 @@ enum Fault {
     CutRedis,
     CutClientWorker,
     CutWorkerCoordinator,
-    StallStore,
-    StopClient,
     AddUnfitWorker,
-    HeavyCode,
-    HeavyFilter,
-    HugeImages,
+    Visit(Nuisance),
 }
 use Fault::*;
 
 #[rustfmt::skip]
-const FAULTS: [Fault; 20] = [
+const FAULTS: [Fault; 15] = [
     KillWorker, DrainWorker, FreezeWorker, HangGpu, LoseDevice, SlowWorker, KillCoordinator, FreezeCoordinator,
     RestartRedis, FreezeRedis, ReadOnlyRedis, CutRedis, CutClientWorker, CutWorkerCoordinator,
-    StallStore, StopClient, AddUnfitWorker, HeavyCode, HeavyFilter, HugeImages,
+    AddUnfitWorker,
 ];
 
 struct Worker {
@@ -69,13 +64,13 @@ impl Worker {
     }
 }
 
-/// The first coordinator and the first worker are never killed, so that their memory tells something.
+/// The first coordinator and the first worker are never killed, so that their memory tells something. That worker refuses
+/// the neighbours' files, since they fill its pools and each lost device empties them. `neighbours.rs` watches those pools.
 struct Fleet<'a> {
     redis: Redis,
     coordinators: [Server; 2],
     workers: Vec<Worker>,
     root: &'a Path,
-    data: &'a Path,
     store: &'a StalledStore,
     random: blake3::OutputReader,
 }
@@ -98,12 +93,7 @@ impl Fleet<'_> {
         };
         let freeze = |server: &Server, on| server.signal(if on { Signal::STOP } else { Signal::CONT });
         let cut = |link: &Link, on| if on { link.cut() } else { link.mend() };
-        let first = self.coordinators[coordinator].address.clone();
-        let beside = async |data: &Path, steps: &[Value], ranks| {
-            let neighbour = Neighbour::start(&first, data, steps, ranks);
-            sleep(lasting).await;
-            neighbour
-        };
+        let address = &self.coordinators[coordinator].address;
         match fault {
             KillWorker | DrainWorker => {
                 let old = &mut self.workers[mortal].server;
@@ -130,26 +120,11 @@ impl Fleet<'_> {
             CutRedis => meanwhile(&|on| cut(&redis.link, on)).await,
             CutClientWorker => meanwhile(&|on| cut(&worker.from_clients, on)).await,
             CutWorkerCoordinator => meanwhile(&|on| cut(&worker.to_coordinators, on)).await,
-            StallStore => {
-                self.store.stall();
-                drop(beside(&self.store.manifest, &[resize(1024)], 2).await);
-            }
-            StopClient => {
-                let stopped = beside(self.data, &[resize(256)], 2).await;
-                stopped.stop();
-                sleep(lasting).await;
-            }
             AddUnfitWorker => {
-                let _unfit = Server::start(worker_command(&first).arg("--output-memory=1KiB"), self.root);
+                let _unfit = Server::start(worker_command(address).arg("--output-memory=1KiB"), self.root);
                 sleep(lasting).await;
             }
-            HeavyCode => drop(beside(self.data, &[resize(1024), long_code(140)], 1).await),
-            HeavyFilter => {
-                drop(beside(self.data, &[resize(1024), json!({"op": "median", "window": 15})], 1).await)
-            }
-            HugeImages => {
-                drop(beside(self.data, &[resize(16384), json!({"op": "invert"}), resize(8)], 1).await)
-            }
+            Visit(nuisance) => nuisance.visit(address, self.store, lasting).await,
         }
     }
 }
@@ -183,12 +158,12 @@ async fn random_faults_lose_and_repeat_nothing_and_memory_stays_flat() {
     let (root, calm) = (&store.roots_with(data.path()), Cluster::start(data.path(), 1).await);
     let coordinators = [(); 2].map(|()| redis.coordinator(&own_address().to_string(), root));
     let mut workers = Vec::new();
-    for _ in 0..3 {
+    for root in [data.path(), root, root] {
         workers.push(Worker::start(&coordinators, root).await);
     }
     let addresses = coordinators.each_ref().map(|coordinator| coordinator.address.clone());
     let random = blake3::Hasher::new().update(&seed.to_le_bytes()).finalize_xof();
-    let mut fleet = Fleet { redis, coordinators, workers, root, data: data.path(), store: &store, random };
+    let mut fleet = Fleet { redis, coordinators, workers, root, store: &store, random };
 
     let counts = Counts::default();
     let ranks = futures::future::join_all((0..RANKS).map(|rank| {
@@ -197,6 +172,7 @@ async fn random_faults_lose_and_repeat_nothing_and_memory_stays_flat() {
         compare(job, options(format!("{first},{second}")), calm.options(), &counts)
     }));
     let (started, mut suffered, mut memory) = (Instant::now(), BTreeMap::<_, u32>::new(), Vec::new());
+    let kinds = [&FAULTS[..], &Nuisance::ALL.map(Visit)].concat();
     let faults = async {
         while started.elapsed() < Duration::from_secs(60 * minutes) {
             let before = counts.batches.load(Relaxed);
@@ -207,13 +183,14 @@ async fn random_faults_lose_and_repeat_nothing_and_memory_stays_flat() {
                 worker.resident_bytes(),
                 resident_bytes(process::id()),
             ]);
-            let fault = FAULTS[fleet.draw(FAULTS.len())];
+            let fault = kinds[fleet.draw(kinds.len())];
             println!(
                 "{:.0?}: {fault:?}, at {:.0?} MB",
                 started.elapsed(),
                 memory.last().unwrap().map(|bytes| bytes / 1e6)
             );
             fleet.suffer(fault).await;
+            assert!(fleet.workers.iter().all(|worker| worker.server.peak_bytes() < WORKER_BYTES));
             *suffered.entry(fault).or_default() += 1;
         }
     };

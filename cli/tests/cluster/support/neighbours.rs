@@ -4,14 +4,50 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Child, Stdio},
+    time::Duration,
 };
 
+use feedmill_client::Address;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::time::sleep;
 
 use super::{feedmill, file, succeed};
 use crate::dataset_support::server::{Fault, Server as Web};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nuisance {
+    StalledStore,
+    StoppedClient,
+    LongCode,
+    SlowFilter,
+    HugeImages,
+}
+
+impl Nuisance {
+    pub const ALL: [Self; 5] =
+        [Self::StalledStore, Self::StoppedClient, Self::LongCode, Self::SlowFilter, Self::HugeImages];
+
+    /// Runs such a job on the store's files for a while.
+    pub async fn visit(self, coordinator: &Address, store: &StalledStore, lasting: Duration) {
+        let on_disk = store.folder.path();
+        let (data, steps, ranks) = match self {
+            Self::StalledStore => (&*store.manifest, vec![resize(1024)], 2),
+            Self::StoppedClient => (on_disk, vec![resize(256)], 2),
+            Self::LongCode => (on_disk, vec![resize(1024), long_code(140)], 1),
+            Self::SlowFilter => (on_disk, vec![resize(1024), json!({"op": "median", "window": 15})], 1),
+            Self::HugeImages => (on_disk, vec![resize(16384), json!({"op": "invert"}), resize(8)], 1),
+        };
+        store.stall();
+        let neighbour = Neighbour::start(coordinator, data, &steps, ranks);
+        sleep(lasting).await;
+        if self == Self::StoppedClient {
+            neighbour.stop();
+            sleep(lasting).await;
+        }
+    }
+}
 
 /// Killed when dropped.
 pub struct Neighbour {
@@ -70,6 +106,9 @@ pub fn resize(side: u32) -> Value {
     json!({"op": "resize", "size": [side, side]})
 }
 
+/// What docs/operations.md tells operators to allow for a worker, without its batch cache.
+pub const WORKER_BYTES: f64 = (4u64 << 30) as f64;
+
 /// A dataset on a web server that answers no request until its faults are cleared.
 pub struct StalledStore {
     pub web: Web,
@@ -91,7 +130,7 @@ impl StalledStore {
         store
     }
 
-    pub fn stall(&self) {
+    fn stall(&self) {
         self.web.inject(vec![Fault::Stall; 1 << 16]);
     }
 

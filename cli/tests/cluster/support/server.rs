@@ -94,6 +94,10 @@ impl Server {
         resident_bytes(self.process.id())
     }
 
+    pub fn peak_bytes(&self) -> f64 {
+        memory(self.process.id(), "VmHWM:")
+    }
+
     /// Those that this coordinator knows.
     pub async fn workers(&self) -> Vec<WorkerStatus> {
         let mut client = self.address.coordinator(&security());
@@ -163,7 +167,11 @@ pub fn worker_command(coordinators: impl ToString) -> Command {
 }
 
 pub fn resident_bytes(process: u32) -> f64 {
+    memory(process, "VmRSS:")
+}
+
+fn memory(process: u32, name: &str) -> f64 {
     let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let kibibytes = status.split_once("VmRSS:").unwrap().1.split_whitespace().next().unwrap();
+    let kibibytes = status.split_once(name).unwrap().1.split_whitespace().next().unwrap();
     1024.0 * kibibytes.parse::<f64>().unwrap()
 }

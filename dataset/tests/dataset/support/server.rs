@@ -102,7 +102,7 @@ async fn answer(mut stream: TcpStream, folder: Arc<Path>, state: Arc<Mutex<State
     };
     let head = format!("HTTP/1.1 {status} Status\r\n{headers}content-length: {}\r\n\r\n", body.len());
     match &fault {
-        Some(Fault::Stall) => std::future::pending().await,
+        Some(Fault::Stall) => return until_closed(stream).await,
         Some(Fault::Together(barrier)) => _ = barrier.wait().await,
         Some(Fault::Short | Fault::StallMidway) => body = &body[..body.len() / 2],
         _ => {}
@@ -111,7 +111,11 @@ async fn answer(mut stream: TcpStream, folder: Arc<Path>, state: Arc<Mutex<State
         .write_all(&[head.as_bytes(), if request[0].starts_with("HEAD") { &[] } else { body }].concat())
         .await?;
     if let Some(Fault::StallMidway) = fault {
-        std::future::pending::<()>().await;
+        return until_closed(stream).await;
     }
     Ok(())
+}
+
+async fn until_closed(mut stream: TcpStream) -> io::Result<()> {
+    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
 }

@@ -1,5 +1,8 @@
 //! Who may call a server, how a caller proves it, and what may travel in clear text.
 
+mod gate;
+mod pass;
+
 use std::{
     fmt, fs, io,
     net::SocketAddr,
@@ -9,16 +12,17 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::geteuid;
-use subtle::ConstantTimeEq;
-use tokio::net::TcpStream;
 use tonic::{
-    Request, Status,
+    Status,
     metadata::AsciiMetadataValue,
-    service::Interceptor,
     transport::{Certificate, ClientTlsConfig, Endpoint, Identity, Server, ServerTlsConfig},
 };
 
+pub use self::pass::Pass;
+use self::{
+    gate::Gate,
+    pass::{Proof, users_bearer},
+};
 use crate::{
     port_owner::is_another_users,
     transport::{Address, root_cause},
@@ -234,83 +238,6 @@ fn certificate(path: &Path) -> Result<Certificate, SecurityError> {
 
 fn unusable(error: tonic::transport::Error) -> SecurityError {
     SecurityError::Tls(root_cause(&error))
-}
-
-/// Checks the token of each incoming call.
-#[derive(Clone)]
-pub(crate) enum Gate {
-    Open,
-    Token { bearer: AsciiMetadataValue, refusal: Arc<str> },
-}
-
-impl Gate {
-    fn of_user() -> Result<Self, SecurityError> {
-        let path = user_token::path().ok_or(SecurityError::NoHome)?;
-        let refusal = format!(
-            "{REFUSAL}: it serves the user with id {}, and took its token from {} when it started; give that token \
-             (--token-file), start a cluster of your own on another port, or have this one started with --no-token",
-            geteuid().as_raw(),
-            path.display(),
-        );
-        Ok(Self::Token { bearer: bearer(&user_token::read_or_make(&path)?)?, refusal: refusal.into() })
-    }
-}
-
-impl Interceptor for Gate {
-    fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
-        let Self::Token { bearer, refusal } = self else { return Ok(request) };
-        match request.metadata().get(HEADER) {
-            Some(given) if given.as_bytes().ct_eq(bearer.as_bytes()).into() => Ok(request),
-            _ => Err(Status::unauthenticated(&**refusal)),
-        }
-    }
-}
-
-/// Adds the token to each outgoing call.
-#[derive(Clone)]
-pub struct Pass(Proof);
-
-#[derive(Clone)]
-enum Proof {
-    Given(Option<AsciiMetadataValue>),
-    /// The user's token, as it was at the last connection.
-    Users(Arc<Mutex<Option<AsciiMetadataValue>>>),
-    Unsafe(Status),
-}
-
-impl Pass {
-    /// Calls get their token before their connection is made, and a server may have started in between. If this
-    /// fails, they are not sent, and are tried again as after any broken connection.
-    pub(crate) fn check_connection(&self, stream: &TcpStream) -> io::Result<()> {
-        let Proof::Users(known) = &self.0 else { return Ok(()) };
-        let server = stream.peer_addr()?;
-        if !server.ip().to_canonical().is_loopback() || is_another_users(server, Some(stream.local_addr()?)) {
-            return Err(io::Error::other(format!("{server} is not a server of this user")));
-        }
-        let latest = users_bearer();
-        match std::mem::replace(&mut *known.lock(), latest.clone()) == latest {
-            true => Ok(()),
-            false => Err(io::Error::other("this user's token has just been made")),
-        }
-    }
-}
-
-impl Interceptor for Pass {
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        let bearer = match &self.0 {
-            Proof::Given(bearer) => bearer.clone(),
-            Proof::Users(bearer) => bearer.lock().clone(),
-            Proof::Unsafe(status) => return Err(status.clone()),
-        };
-        if let Some(bearer) = bearer {
-            request.metadata_mut().insert(HEADER, bearer);
-        }
-        Ok(request)
-    }
-}
-
-fn users_bearer() -> Option<AsciiMetadataValue> {
-    bearer(&user_token::read()?).ok()
 }
 
 #[cfg(test)]
