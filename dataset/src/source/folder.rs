@@ -33,7 +33,7 @@ pub(super) struct Tree {
 }
 
 pub(super) enum Content {
-    Images(Manifest),
+    Images(Box<Manifest>),
     Shards { locations: Vec<Vec<u8>>, warning: Option<String> },
 }
 
@@ -100,7 +100,7 @@ impl Tree {
         let rows = pack(&labelled);
         let header =
             Header { base, classes, warnings: warnings::about_images(&self, dataset), ..Header::default() };
-        Ok(Content::Images(Manifest::new(header, rows)))
+        Ok(Content::Images(Manifest::new(header, rows).into()))
     }
 }
 

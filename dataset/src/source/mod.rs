@@ -136,7 +136,7 @@ impl Indexing {
         }
         let dataset = self.dataset.clone();
         match in_parallel(move || tree.content(base, &dataset)).await? {
-            Content::Images(manifest) => Ok(manifest),
+            Content::Images(manifest) => Ok(*manifest),
             Content::Shards { locations, warning } => {
                 Ok(self.index_files(locations).await?.with_warnings(warning))
             }
