@@ -24,9 +24,9 @@ test: lint seaweedfs extension
 	cargo test --workspace --locked
 	PYTHONPATH="$$PWD/python" "$$FEEDMILL_TEST_PYTHON" -m pytest --quiet
 
-# The slow fault tests, and then random faults for 20 minutes, or: make soak MINUTES=10
+# The slow tests, and then random faults for 20 minutes, or: make soak MINUTES=10
 soak: rust
-	slow="cargo test --workspace --locked --test cluster -- --ignored --test-threads 1 --nocapture"
+	slow="cargo test --workspace --locked --test cluster --test engine -- --ignored --test-threads 1 --nocapture"
 	$$slow --skip soak::
 	FEEDMILL_SOAK_MINUTES=$${MINUTES:-20} $$slow soak::
 
